@@ -1,0 +1,5 @@
+from .networks.conditionals import Table as Table
+from .networks.conditionals import Tree as Tree
+from .networks.markov import Factor as Factor
+from .networks.markov import MarkovNetwork as MarkovNetwork
+from .networks.network import Network as Network

@@ -1,0 +1,13 @@
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import DataWarning as DataWarning
+from .errors import Declined as Declined
+from .errors import ImpossibleEvidence as ImpossibleEvidence
+from .errors import InputError as InputError
+from .queries.answer import Answer as Answer
+from .queries.engine import Engine as Engine
+from .runtime.threads import thread_limit as thread_limit
+from .tables.column_types import infer_schema as infer_schema
+from .tables.schema import MISSING as MISSING
+from .tables.schema import Categorical as Categorical
+from .tables.schema import Continuous as Continuous
+from .tables.schema import Schema as Schema

@@ -1,0 +1,1 @@
+"""Queries, answers, and the protocol that every inference engine follows."""

@@ -1,0 +1,84 @@
+"""The answer to a query, and how far to trust it."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_nbe.queries.query import Query
+from ppl_nbe.tables.schema import Categorical, Schema
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Answer:
+    """A distribution over the states of one or more categorical variables.
+
+    Attributes:
+        variables: The variables asked for. With `at=`, each has only the state asked for.
+        table: The probabilities, with an axis a variable.
+        exact: Whether the method is free of approximation.
+        converged: Whether it passed its convergence checks; None if they could not be run.
+        table_stderr: The Monte Carlo standard error of each cell; None unless sampled.
+        note: Why the answer is not known to have converged.
+    """
+
+    variables: tuple[Categorical, ...]
+    table: np.ndarray
+    exact: bool
+    converged: bool | None
+    table_stderr: np.ndarray | None = None
+    note: str = ""
+
+    @property
+    def probabilities(self) -> pd.Series:
+        """The probabilities, indexed by state: by a MultiIndex for a joint."""
+        return pd.Series(self.table.ravel(), state_index(self.variables), name="probability")
+
+    @property
+    def stderr(self) -> pd.Series | None:
+        """The standard errors of a sampled answer, indexed like `probabilities`."""
+        if self.table_stderr is None:
+            return None
+        return pd.Series(self.table_stderr.ravel(), state_index(self.variables), name="stderr")
+
+    @property
+    def verdict(self) -> str:
+        """How far to trust the answer, in words."""
+        if self.exact:
+            return "exact"
+        outcome = {True: "converged", False: "NOT converged", None: "convergence unchecked"}
+        return f"approximate, {outcome[self.converged]}" + (f": {self.note}" if self.note else "")
+
+    def __getitem__(self, states: Any) -> float:
+        """The probability of one state, or of a tuple of states for a joint."""
+        pairs = zip(self.variables, states if isinstance(states, tuple) else [states], strict=True)
+        return float(self.table[tuple(variable.code(state) for variable, state in pairs)])
+
+    def to_frame(self) -> pd.DataFrame:
+        """The probabilities beside their standard errors, if there are any."""
+        return pd.concat([self.probabilities, self.stderr], axis="columns")
+
+    def __repr__(self) -> str:
+        return f"{self.to_frame()!r}\n({self.verdict})"
+
+    def _repr_html_(self) -> str:
+        return f"{self.to_frame().to_html(max_rows=60)}<p>{html.escape(self.verdict)}</p>"
+
+
+def asked_variables(schema: Schema, query: Query) -> tuple[Categorical, ...]:
+    """The `variables` of the answer to a query."""
+    variables = schema.categorical_at(query.targets)
+    if query.at is None:
+        return variables
+    asked = zip(variables, query.at, strict=True)
+    return tuple(Categorical(v.name, (v.states[code],)) for v, code in asked)
+
+
+def state_index(variables: Sequence[Categorical]) -> pd.Index:
+    """The configurations of some variables, the last varying fastest."""
+    if len(variables) == 1:
+        return variables[0].index.copy()
+    return pd.MultiIndex.from_product([variable.index for variable in variables])

@@ -1,0 +1,1 @@
+"""Compilation, threads and files: what the rest runs on."""

@@ -1,0 +1,48 @@
+"""The one way that kernels are compiled."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, TypeVar, cast
+
+import numba
+from numba.extending import is_jitted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough for LLVM to vectorise sums. The other fast-math flags assume away NaN and -inf,
+# which stand for a missing cell and for probability zero.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, without the GIL, and cache it on disk where possible."""
+    return _compile(function, inline="never")
+
+
+def inlined(function: Function) -> Function:
+    """Like `kernel`, for a small helper of a hot loop: callers get a copy of its body."""
+    return _compile(function, inline="always")
+
+
+def _compile(function: Function, inline: Literal["never", "always"]) -> Function:
+    # numba names a cache file after the function, and discards it only when the function's own
+    # file changes. Kernels imported from other files are compiled into it too.
+    for path in sorted(_imported_kernel_files(function)):
+        function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, inline=inline)
+    dispatcher = compiled(function)
+    with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def _imported_kernel_files(function: Callable[..., Any]) -> set[str]:
+    """The other files whose kernels the module of `function` imports, directly or not."""
+    callees = {
+        value.py_func.__code__.co_filename: value.py_func
+        for value in function.__globals__.values()
+        if is_jitted(value) and value.py_func.__module__ != function.__module__
+    }
+    return set(callees).union(*map(_imported_kernel_files, callees.values()))

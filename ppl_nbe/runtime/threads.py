@@ -1,0 +1,113 @@
+"""Spreading kernels over threads.
+
+Kernels release the GIL, so plain threads run them side by side. numba's own thread pool is
+avoided because it does not survive a fork.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+import numba
+
+from ppl_nbe.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+def thread_count() -> int:
+    """The threads that the caller may use: its `thread_limit`, else `NUMBA_NUM_THREADS`.
+
+    That variable defaults to the cores this process may run on.
+    """
+    return _limit.get() or int(getattr(numba.config, "NUMBA_NUM_THREADS"))  # noqa: B009
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    """Use this many threads inside the block. None or -1 leaves the number as it is.
+
+    No result depends on the number of threads.
+
+    >>> with thread_limit(1):
+    ...     thread_count()
+    1
+    """
+    if threads is None or threads == -1:
+        threads = thread_count()
+    if threads < 1:
+        raise InputError(f"the number of threads must be at least 1, not {threads}")
+    token = _limit.set(threads)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]`, on up to `thread_count()` threads.
+
+    A nested call runs in its own thread. An error or Ctrl-C stops all the work at its next item,
+    nested ones included, so keep each call of a kernel under a second.
+    """
+    items = list(items)
+    threads = min(thread_count(), len(items))
+    if threads <= 1:
+        return [_unless_abandoned(function, item) for item in items]
+
+    results: dict[int, Result] = {}
+    queue = iter(range(len(items)))
+    abandoned = threading.Event()
+
+    def drain() -> None:
+        token = _abandoned.set(abandoned)
+        try:
+            with thread_limit(1):
+                for index in queue:
+                    results[index] = _unless_abandoned(function, items[index])
+        except CancelledError:
+            pass  # The thread that failed raises its own error.
+        except BaseException:
+            abandoned.set()
+            raise
+        finally:
+            _abandoned.reset(token)
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
+    try:
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        abandoned.set()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+    return [results[index] for index in range(len(items))]
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _unless_abandoned(function: Callable[[Item], Result], item: Item) -> Result:
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
+    return function(item)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child inherits its parent's pool, but not the threads."""
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="ppl-nbe")
