@@ -7,6 +7,8 @@ from .queries.answer import Answer as Answer
 from .queries.engine import Engine as Engine
 from .runtime.threads import thread_limit as thread_limit
 from .tables.column_types import infer_schema as infer_schema
+from .tables.discretizer import Discretizer as Discretizer
+from .tables.reading import read_table as read_table
 from .tables.schema import MISSING as MISSING
 from .tables.schema import Categorical as Categorical
 from .tables.schema import Continuous as Continuous

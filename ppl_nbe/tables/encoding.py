@@ -138,6 +138,19 @@ def decode(schema: Schema, codes: np.ndarray, values: np.ndarray | None = None) 
     return pd.DataFrame(columns, copy=False)
 
 
+def with_new_states(schema: Schema, frame: pd.DataFrame) -> Schema:
+    """The schema, with the values of `frame` that it lacks added after each variable's states."""
+    variables = list(schema)
+    for position, column in match_columns(schema, frame).items():
+        variable = variables[position]
+        if isinstance(variable, Categorical):
+            seen = frame.iloc[:, column].dropna().unique().tolist()
+            if new := [value for value in seen if variable.codes.find(value) is None]:
+                states = (*variable.states, *sorted(new, key=str))
+                variables[position] = Categorical(variable.name, states)
+    return Schema(tuple(variables), schema.ignored)
+
+
 def _codes(variable: Categorical, column: pd.Series, empty: int) -> np.ndarray:
     """Look up each distinct value once."""
     if isinstance(column.dtype, pd.CategoricalDtype):

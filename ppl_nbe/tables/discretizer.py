@@ -1,0 +1,159 @@
+"""Turning every column of a table into a categorical one."""
+
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.limits import MAX_STATES
+from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
+from ppl_nbe.tables.encoding import UNOBSERVED, as_frame, encode, with_new_states
+from ppl_nbe.tables.labels import Label
+from ppl_nbe.tables.schema import MISSING, Categorical
+
+
+class Discretizer(TransformerMixin, BaseEstimator):
+    """Cuts continuous columns into equal-frequency bins, so that every column is categorical.
+
+    A value equal to an edge goes to the upper bin. A category that first appears in `transform`
+    is added after the fitted ones, and so is `MISSING`.
+
+    Args:
+        bins: The most bins that a column gets.
+        missing: With "state", empty cells become the category `MISSING`.
+        ties: "separate" gives a column all its bins however many values are tied, or one bin a
+            value if it has too few. "paper" cuts at the quantiles and replaces no bin lost to
+            ties, so a column can become constant, and its lowest bin can be empty.
+        categorical, continuous: As in `infer_schema`.
+
+    Attributes:
+        schema_: The variables before binning.
+        edges_: The inner edges of each continuous column, by name.
+        categories_: The categories of each column after binning, by name.
+
+    >>> table = pd.DataFrame({"age": [21.5, 30.0, 42.0, 67.5], "owner": ["y", "n", None, "n"]})
+    >>> Discretizer(bins=2, missing="state").fit_transform(table)
+        age      owner
+    0   <42          y
+    1   <42          n
+    2  >=42  (missing)
+    3  >=42          n
+    """
+
+    def __init__(
+        self,
+        bins: int = 5,
+        *,
+        missing: Missing = "marginalize",
+        ties: Literal["separate", "paper"] = "separate",
+        categorical: Columns = None,
+        continuous: Columns = None,
+    ):
+        self.bins = bins
+        self.missing = missing
+        self.ties = ties
+        self.categorical = categorical
+        self.continuous = continuous
+
+    def fit(self, X: Any, y: Any = None) -> "Discretizer":
+        """Learn each column's type, and its edges or categories."""
+        if not isinstance(self.bins, Integral) or not 2 <= self.bins < MAX_STATES:
+            raise InputError(f"bins must be from 2 to {MAX_STATES - 1:,}, not {self.bins!r}")
+        if self.ties not in ("separate", "paper"):
+            raise InputError(f"ties must be 'separate' or 'paper', not {self.ties!r}")
+        frame = as_frame(X)
+        schema = infer_schema(
+            frame, categorical=self.categorical, continuous=self.continuous, missing=self.missing
+        )
+        values = encode(schema, frame, hidden=set(np.flatnonzero(schema.sizes))).values
+        find_edges = paper_edges if self.ties == "paper" else separating_edges
+        self.schema_ = schema
+        self.n_features_in_ = frame.shape[1]
+        self.edges_: dict[Label, np.ndarray] = {}
+        self.categories_: dict[Label, tuple[Label, ...]] = {}
+        for variable, rank in zip(schema, schema.ranks, strict=True):
+            if isinstance(variable, Categorical):
+                self.categories_[variable.name] = variable.states
+                continue
+            empty = np.isnan(values[rank])
+            edges = self.edges_[variable.name] = find_edges(values[rank, ~empty], self.bins)
+            extra = [MISSING] if self.missing == "state" and empty.any() else []
+            self.categories_[variable.name] = (*bin_labels(edges), *extra)
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        """The table as pandas categoricals, without the columns that `fit` left out."""
+        check_is_fitted(self)
+        frame = as_frame(X)
+        schema = with_new_states(self.schema_, frame)
+        rows = encode(schema, frame)
+        columns = {}
+        for variable, rank in zip(schema, schema.ranks, strict=True):
+            name = variable.name
+            if isinstance(variable, Categorical):
+                columns[name] = self._column(rows.codes[rank], variable.states)
+            else:
+                codes = np.searchsorted(self.edges_[name], rows.values[rank], side="right")
+                codes[np.isnan(rows.values[rank])] = UNOBSERVED
+                columns[name] = self._column(codes, self.categories_[name], ordered=True)
+        return pd.DataFrame(columns, index=frame.index, copy=False)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives."""
+        check_is_fitted(self)
+        return np.fromiter(self.schema_.names, dtype=object)
+
+    def _column(
+        self, codes: np.ndarray, states: tuple[Label, ...], ordered: bool = False
+    ) -> pd.Categorical:
+        if self.missing == "state" and (empty := codes == UNOBSERVED).any():
+            states = states if MISSING in states else (*states, MISSING)
+            codes = np.where(empty, states.index(MISSING), codes)
+        categories = Categorical(None, states).index
+        return pd.Categorical.from_codes(codes, categories, ordered, validate=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def paper_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """The distinct values at the quantiles 1/bins, 2/bins and so on."""
+    return np.unique(np.sort(values)[np.arange(1, bins) * len(values) // bins])
+
+
+def separating_edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Equal-frequency edges, where no tied value counts for more than one bin's share of rows."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins:
+        return distinct[1:]
+    # The share is what each other bin gets once the heaviest values have taken a bin apiece.
+    taken = np.concatenate([[0], np.cumsum(np.sort(counts)[:-bins:-1])])
+    share = ((len(values) - taken) / (bins - np.arange(bins))).min()
+    weights = np.minimum(counts, share)
+    assigned = (np.cumsum(weights) - weights / 2) // share
+    return distinct[1:][np.diff(assigned) > 0]
+
+
+def bin_labels(edges: np.ndarray) -> list[str]:
+    """A label for each bin, with as many digits as it takes to tell the edges apart.
+
+    >>> bin_labels(np.array([0.1 + 0.2, 2500.0]))
+    ['<0.3', '0.3 to <2500', '>=2500']
+    """
+    if len(edges) == 0:
+        return ["any"]
+    for digits in range(7, 18):
+        shown = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(shown)) == len(shown):
+            break
+    inner = [f"{low} to <{high}" for low, high in pairwise(shown)]
+    return [f"<{shown[0]}", *inner, f">={shown[-1]}"]
