@@ -8,3 +8,6 @@ MAX_JOINT_CELLS = 10_000_000
 
 MAX_BATCH_CELLS = 500_000_000
 """Rows × cells in the answer to a batch of queries."""
+
+MAX_TABLE_CELLS = 50_000_000
+"""Cells in the tables of a network that is read, learned, or expanded from trees."""

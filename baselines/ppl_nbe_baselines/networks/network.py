@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import InputError
-from ppl_nbe.tables.encoding import decode
+from ppl_nbe.tables.encoding import Unknown, decode, encode
+from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.networks.conditionals import Conditional, Table
@@ -32,6 +33,24 @@ class Network:
         except CycleError as error:
             cycle = " -> ".join(str(self.schema.names[position]) for position in error.args[1])
             raise InputError(f"the network has a cycle: {cycle}") from None
+
+    @property
+    def edges(self) -> list[tuple[Label, Label]]:
+        """Each (parent, child), by name."""
+        names = self.schema.names
+        families = zip(names, self.conditionals, strict=True)
+        return [(names[parent], child) for child, c in families for parent in c.parents]
+
+    def score_samples(self, table: Any, unknown: Unknown = "impossible") -> np.ndarray:
+        """log P(row) for each row of a table."""
+        rows = encode(self.schema, table, unknown=unknown)
+        possible = ~rows.impossible
+        codes = np.ascontiguousarray(rows.codes[:, possible])
+        if (codes < 0).any():
+            raise InputError("the table has empty cells in columns that had none in training")
+        scores = np.full(len(rows), -np.inf)
+        scores[possible] = self.log_likelihoods(codes)
+        return scores
 
     @classmethod
     def from_pgmpy(cls, model: Any) -> "Network":
