@@ -1,0 +1,39 @@
+"""The `ppl-nbe` command.
+
+A command is a plain function in a file of this package. It imports what is heavy in its own body,
+so that `--help` and the light commands start at once.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+
+import typer
+
+from ppl_nbe.errors import InputError
+
+COMMANDS: list[Callable[..., None]] = []
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in COMMANDS:
+    app.command()(command)
+
+
+@app.callback()
+def _about() -> None:
+    """Learn naive Bayes mixtures and Bayesian networks, and compare their inference methods."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. Bad input and each warning take one line of standard error."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            app(arguments, prog_name="ppl-nbe")
+        except InputError as error:
+            _say("error", error)
+            sys.exit(1)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Datasets: the paper's protocol for a table, and a catalogue of the benchmark tables."""
