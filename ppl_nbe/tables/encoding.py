@@ -1,7 +1,8 @@
 """Between DataFrames and the arrays that kernels read."""
 
+import math
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,17 +10,15 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import DataWarning, InputError, listing
-from ppl_nbe.tables.labels import Label
+from ppl_nbe.tables.columns.cells import factorize, strays, tally, tally_positions
+from ppl_nbe.tables.columns.lookup import UNKNOWN, UNOBSERVED, lookup_for
+from ppl_nbe.tables.columns.states import states_of
+from ppl_nbe.tables.labels import Label, LabelIndex, as_number, distinct_names
 from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
-
-UNOBSERVED = -1
-"""The code of a cell that is to be summed out."""
 
 Unknown = Literal["error", "missing", "impossible"]
 """What a value that is no state of its variable does: raise, count as unobserved, or rule out its
 row. The last two warn."""
-
-_UNKNOWN = -2
 
 
 @dataclass(frozen=True)
@@ -58,25 +57,53 @@ def as_frame(table: Any) -> pd.DataFrame:
         return table
     if hasattr(table, "tocsr"):
         raise InputError("sparse matrices are not supported: pass a DataFrame or a dense array")
+    if hasattr(table, "to_pandas"):  # Polars and Arrow tables have names and types to keep.
+        table = table.to_pandas()
+        if isinstance(table, pd.DataFrame):
+            return table
+    if isinstance(table, np.ma.MaskedArray) or getattr(
+        getattr(table, "dtype", None), "names", None
+    ):
+        return pd.DataFrame(table)
     cells = np.asarray(table, dtype=object if isinstance(table, list) else None)
     if cells.ndim != 2:
         raise InputError(
             f"expected a table of rows and columns, not a {cells.ndim}-D {type(table).__name__}. "
             "Reshape your data, or pass a DataFrame"
         )
-    return pd.DataFrame(cells, copy=False).infer_objects()
+    frame = pd.DataFrame(cells, copy=False)
+    return frame.infer_objects() if cells.dtype == object else frame
+
+
+# pandas has no public view of its columns or blocks, and making a Series of a column costs more
+# than encoding ten thousand of its cells.
+
+
+def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
+    """The NumPy or pandas array that holds each column."""
+    return frame._iter_column_arrays()
+
+
+def _blocks(frame: pd.DataFrame) -> list[tuple[Any, np.ndarray]]:
+    """The arrays that hold a DataFrame, each with the positions of its columns."""
+    return [(block.values, block.mgr_locs.as_array) for block in frame._mgr.blocks]
 
 
 def match_columns(schema: Schema, frame: pd.DataFrame) -> dict[int, int]:
     """For each variable that `frame` has, by its position: the position of its column."""
-    columns: dict[int, int] = {}
-    for column, name in enumerate(frame.columns):
+    names = frame.columns.tolist()
+    if tuple(names) == schema.names:
+        return {position: position for position in range(len(names))}
+    names, exact = distinct_names(names), schema.positions.exact
+    columns = {exact[name]: column for column, name in enumerate(names) if name in exact}
+    loose: dict[int, int] = {}
+    for column, name in enumerate(names):
         position = None if name in schema.ignored else schema.positions.find(name)
-        if position in columns:
+        if position is None or position in columns:
+            continue
+        if loose.setdefault(position, column) != column:
             raise InputError(f"two columns are named {schema.names[position]!r}")
-        if position is not None:
-            columns[position] = column
-    return columns
+    return columns | loose
 
 
 def encode(
@@ -94,34 +121,41 @@ def encode(
         hidden: Positions of variables to leave unobserved, whether or not the table has them.
         evidence: Read each row as the evidence of a query: columns may be absent, a column that
             the model does not know is an error, and an empty cell is always unobserved.
+
+    In a continuous column, a stray word or an infinity is an error in evidence that allows no
+    unknown value. Elsewhere it counts as missing, with a warning.
     """
     frame = as_frame(table)
     columns = match_columns(schema, frame)
-    if evidence:
-        for name in frame.columns.delete(list(columns.values())):
-            if name not in schema.ignored:
-                schema.position(name)
-    elif absent := [n for p, n in enumerate(schema.names) if p not in columns and p not in hidden]:
-        raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
+    _check_columns(schema, frame, columns, hidden, evidence)
+    for position in hidden:
+        columns.pop(position, None)
 
-    codes = np.full((len(schema.categorical), len(frame)), UNOBSERVED, np.int16)
-    values = np.full((len(schema.continuous), len(frame)), np.nan)
+    codes = np.empty((len(schema.categorical), len(frame)), np.int16)
+    values = np.empty((len(schema.continuous), len(frame)))
     impossible = np.zeros(len(frame), bool)
-    series = [column for _, column in frame.items()]
-    for position, column in columns.items():
-        if position in hidden:
-            continue
+    lookup = lookup_for(schema)
+    empty = np.full_like(lookup.empty, UNOBSERVED) if evidence else lookup.empty
+    positions = np.full(frame.shape[1], -1)
+    positions[list(columns.values())] = list(columns)
+    done = np.zeros(len(schema), bool)
+    for block, held in _blocks(frame):
+        lookup.encode_block(block, positions[held], empty, codes, values, done)
+
+    for position in np.flatnonzero(~done).tolist():
         variable, rank = schema.variables[position], schema.ranks[position]
+        cells = frame.iloc[:, columns[position]].array if position in columns else None
         if isinstance(variable, Continuous):
-            values[rank] = _numbers(variable, series[column])
-            continue
-        empty = UNOBSERVED if evidence else variable.codes.exact.get(MISSING, UNOBSERVED)
-        codes[rank] = _codes(variable, series[column], empty)
-        if codes[rank].min(initial=0) == _UNKNOWN:
-            strange = codes[rank] == _UNKNOWN
-            _report_unknown(variable, series[column][strange], unknown)
-            codes[rank, strange] = UNOBSERVED
-            impossible |= strange & (unknown == "impossible")
+            strict = evidence and unknown == "error"
+            values[rank] = np.nan if cells is None else _numbers(variable, cells, strict)
+        elif cells is None:
+            codes[rank] = UNOBSERVED
+        else:
+            codes[rank] = _codes(variable, cells, empty[position])
+            if (strange := codes[rank] == UNKNOWN).any():
+                _report_unknown(variable, cells[strange], unknown)
+                codes[rank, strange] = UNOBSERVED
+                impossible |= strange & (unknown == "impossible")
     return Rows(codes, values, impossible)
 
 
@@ -140,40 +174,69 @@ def decode(schema: Schema, codes: np.ndarray, values: np.ndarray | None = None) 
 
 def with_new_states(schema: Schema, frame: pd.DataFrame) -> Schema:
     """The schema, with the values of `frame` that it lacks added after each variable's states."""
-    variables = list(schema)
+    variables, arrays = list(schema), list(column_arrays(frame))
     for position, column in match_columns(schema, frame).items():
         variable = variables[position]
         if isinstance(variable, Categorical):
-            seen = frame.iloc[:, column].dropna().unique().tolist()
-            if new := [value for value in seen if variable.codes.find(value) is None]:
-                states = (*variable.states, *sorted(new, key=str))
-                variables[position] = Categorical(variable.name, states)
+            found = tally(arrays[column])
+            new = np.array(
+                [_code(variable, label, 0) == UNKNOWN for label in found.labels.tolist()]
+            )
+            if new.any():
+                states = states_of(variable.name, found.where(new), keep_case=False, notes=[])
+                variables[position] = Categorical(variable.name, (*variable.states, *states))
     return Schema(tuple(variables), schema.ignored)
 
 
-def _codes(variable: Categorical, column: pd.Series, empty: int) -> np.ndarray:
-    """Look up each distinct value once."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        positions, distinct = column.array.codes, column.dtype.categories
-    else:
-        positions, distinct = pd.factorize(column)
-    found = map(variable.codes.find, distinct.tolist())
-    lookup = np.array([*(_UNKNOWN if code is None else code for code in found), empty], np.int16)
-    return lookup.take(positions)
+def _check_columns(
+    schema: Schema,
+    frame: pd.DataFrame,
+    columns: dict[int, int],
+    hidden: Collection[int],
+    evidence: bool,
+) -> None:
+    if evidence and len(columns) < frame.shape[1]:
+        ignored, matched = LabelIndex(schema.ignored), set(columns.values())
+        for column, name in enumerate(distinct_names(frame.columns.tolist())):
+            if column not in matched and ignored.find(name) is None:
+                raise InputError(f"two columns are named {schema[name].name!r}")
+    elif not evidence and len(columns) < len(schema):
+        absent = [n for p, n in enumerate(schema.names) if p not in columns and p not in hidden]
+        if absent:
+            raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
 
 
-def _numbers(variable: Continuous, column: pd.Series) -> np.ndarray:
-    try:
-        numbers = column.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the column {variable.name!r} must hold numbers: {error}") from error
-    if np.isinf(numbers).any():
-        raise InputError(f"the column {variable.name!r} holds an infinite value (inf)")
-    return numbers
+def _code(variable: Categorical, label: Label, empty: int) -> int:
+    """A cell's code. Marks such as "?" and infinities are empty cells, unless they are states."""
+    code = variable.codes.find(label)
+    if code is not None:
+        return code
+    number = as_number(label)
+    return UNKNOWN if number is None or math.isfinite(number) else empty
 
 
-def _report_unknown(variable: Categorical, cells: pd.Series, unknown: Unknown) -> None:
-    strange = cells.unique().tolist()
+def _codes(variable: Categorical, cells: Any, empty: int) -> np.ndarray:
+    positions, labels = factorize(cells)
+    table = [*(_code(variable, label, empty) for label in labels), empty]
+    return np.array(table, np.int16).take(positions)
+
+
+def _numbers(variable: Continuous, cells: Any, strict: bool) -> np.ndarray:
+    positions, labels = factorize(cells)
+    found = tally_positions(positions, labels)
+    if note := strays(variable.name, found):
+        if strict:
+            stray = found.labels[found.words | np.isinf(found.numbers)][0]
+            raise InputError(
+                f"the evidence on {variable.name!r} needs a finite number, not {stray!r}"
+            )
+        warnings.warn(note, DataWarning, stacklevel=4)
+    table = np.append(found.numbers, np.nan)
+    return np.where(np.isinf(table), np.nan, table).take(positions)
+
+
+def _report_unknown(variable: Categorical, cells: Any, unknown: Unknown) -> None:
+    strange = factorize(cells)[1]
     if unknown == "error":
         variable.code(strange[0])
     effect = "count as unobserved" if unknown == "missing" else "give their rows probability zero"

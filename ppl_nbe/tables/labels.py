@@ -1,8 +1,12 @@
 """When two spellings mean the same name or state."""
 
 import math
-from collections.abc import Hashable, Iterable
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,7 +14,13 @@ import pandas as pd
 Label = Hashable
 """The name of a variable or of a state: usually text, a number or a truth value."""
 
-_TRUTH = {"true": True, "false": False}
+NO_NUMBER = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+"""Text that stands for an empty cell in a column of numbers."""
+
+TRUTH = {"true": True, "false": False}
+
+# Pairs of alleles, such as Aa, A/a and AaBb, whose letter case is their meaning.
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 
 
 def plain(label: Label) -> Label:
@@ -25,6 +35,34 @@ def is_missing(value: object) -> bool:
     return value is None or value is pd.NA or value is pd.NaT
 
 
+def as_number(label: Label) -> float | None:
+    """The number that a cell spells: NaN if it is marked as empty, None if it is a word.
+
+    >>> [as_number(cell) for cell in (" 07 ", "?", "seven")]
+    [7.0, nan, None]
+    """
+    if isinstance(label, str):
+        if label.strip() in NO_NUMBER:
+            return math.nan
+        if "_" in label:
+            return None
+    try:
+        return float(label)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def is_genotype(label: Label) -> bool:
+    return isinstance(label, str) and _GENOTYPE.fullmatch(label.strip()) is not None
+
+
+def tidy(label: Label) -> Label:
+    """Text with single spaces, and with one way of storing each character."""
+    if not isinstance(label, str):
+        return label
+    return " ".join(unicodedata.normalize("NFKC", label).split())
+
+
 def canonical(label: Label) -> Label:
     """The form shared by spellings that differ only in case, spacing or how a number is written.
 
@@ -32,25 +70,44 @@ def canonical(label: Label) -> Label:
     True
     >>> len({canonical(label) for label in (1, 1.0, "1", "1.0", "01")})
     1
+    >>> canonical("Aa") == canonical("aa")
+    False
     """
-    if isinstance(label, float):
-        label = str(label)
-    if not isinstance(label, str):
-        return label
-    text = " ".join(label.split()).casefold()
+    text = tidy(str(label) if isinstance(label, float) else label)
+    if not isinstance(text, str) or is_genotype(text):
+        return text
+    text = text.casefold()
     try:
         number = Decimal(text)
     except InvalidOperation:
-        return _TRUTH.get(text, text)
+        return TRUTH.get(text, text)
     return number if number.is_finite() and "_" not in text else text
 
 
+def distinct_names(names: Iterable[Label]) -> list[Label]:
+    """Column names, with a number added to each repeat.
+
+    >>> distinct_names(["x", "y", "x"])
+    ['x', 'y', 'x.1']
+    """
+    names = list(names)
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen = set()
+    for position, name in enumerate(names):
+        if name in seen:
+            names[position] = next(new for n in count(1) if (new := f"{name}.{n}") not in taken)
+            taken.add(names[position])
+        seen.add(name)
+    return names
+
+
 class LabelIndex:
-    """Finds a label's position: as it is spelled, else by its canonical form if that is unique."""
+    """Finds a label's position: as it is spelled, else by a looser form that only one label has."""
 
     def __init__(self, labels: Iterable[Label]):
         self.exact = {label: position for position, label in enumerate(labels)}
-        self._loose: dict[Label, int | None] | None = None
 
     def find(self, label: Label) -> int | None:
         try:
@@ -58,10 +115,20 @@ class LabelIndex:
         except TypeError:
             return None
         except KeyError:
-            if self._loose is None:
-                loose: dict[Label, int | None] = {}
-                for known, position in self.exact.items():
-                    key = canonical(known)
-                    loose[key] = None if key in loose else position
-                self._loose = loose
-            return self._loose.get(canonical(plain(label)))
+            position = self._tidy.get(tidy(label))
+            return self._canonical.get(canonical(plain(label))) if position is None else position
+
+    @cached_property
+    def _tidy(self) -> dict[Label, int | None]:
+        return self._by(tidy)
+
+    @cached_property
+    def _canonical(self) -> dict[Label, int | None]:
+        return self._by(canonical)
+
+    def _by(self, form: Callable[[Label], Label]) -> dict[Label, int | None]:
+        positions: dict[Label, int | None] = {}
+        for label, position in self.exact.items():
+            key = form(label)
+            positions[key] = None if key in positions else position
+        return positions

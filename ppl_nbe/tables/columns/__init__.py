@@ -1,0 +1,1 @@
+"""What one column holds, and whether a model should use it."""

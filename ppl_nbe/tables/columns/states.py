@@ -1,0 +1,62 @@
+"""The states of a categorical column, with one spelling for each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from ppl_nbe.errors import listing
+from ppl_nbe.tables.columns.cells import Tally
+from ppl_nbe.tables.labels import Label, as_number, canonical, tidy
+
+# Other single letters may be alleles or units, whose case is their meaning.
+_ANSWER_LETTERS = frozenset("ynmft")
+
+
+def states_of(name: Label, found: Tally, keep_case: bool, notes: list[str]) -> list[Label]:
+    """The sorted states. Of the spellings of one state, the commonest is kept."""
+    if found.labels.dtype != object:
+        whole = found.labels.dtype.kind == "f" and (found.numbers == found.numbers.round()).all()
+        return list(map(int, found.labels)) if whole else found.labels.tolist()
+
+    def meaning(label: Label) -> Label:
+        form = canonical(label)
+        letter = isinstance(form, str) and len(form) == 1 and form not in _ANSWER_LETTERS
+        return tidy(label) if isinstance(form, str) and (keep_case or letter) else form
+
+    counts = dict(zip(found.labels, found.counts.tolist(), strict=True))
+    spellings = _groups(sorted(counts, key=lambda label: (-counts[label], str(label))), meaning)
+    states = [_trimmed(group[0]) for group in spellings]
+    if merged := [group for group in spellings if len(group) > 1]:
+        notes.append(
+            f"the column {name!r} spells a value in several ways, which count as one: "
+            f"{listing(merged, most=4)}"
+        )
+    if not keep_case and (alike := [group for group in _groups(states, _stem) if len(group) > 1]):
+        notes.append(
+            f"the column {name!r} has values that look alike but are kept apart: "
+            f"{listing(alike, most=4)}"
+        )
+    return sorted(states, key=_order)
+
+
+def _groups(labels: Iterable[Label], key: Callable[[Label], Label]) -> list[list[Label]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[key(label)].append(label)
+    return list(groups.values())
+
+
+def _trimmed(label: Label) -> Label:
+    return " ".join(label.split()) if isinstance(label, str) else label
+
+
+def _stem(label: Label) -> Label:
+    form = canonical(label)
+    return form.rstrip(".") if isinstance(form, str) else form
+
+
+def _order(label: Label) -> tuple[bool, float, str]:
+    """Numbers by size, and then words."""
+    number = as_number(label)
+    if number is None or number != number:
+        return True, 0.0, str(label)
+    return False, number, str(label)
