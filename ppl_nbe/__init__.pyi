@@ -3,6 +3,13 @@ from .errors import DataWarning as DataWarning
 from .errors import Declined as Declined
 from .errors import ImpossibleEvidence as ImpossibleEvidence
 from .errors import InputError as InputError
+from .learning.nbe import PaperRecipe as PaperRecipe
+from .learning.nbe_estimator import NBE as NBE
+from .mixture.density import Density as Density
+from .mixture.exact import ExactMixture as ExactMixture
+from .mixture.model import Mixture as Mixture
+from .mixture.model import load as load
+from .probabilistic.enumeration import PyroEnumeration as PyroEnumeration
 from .queries.answer import Answer as Answer
 from .queries.engine import Engine as Engine
 from .runtime.threads import thread_limit as thread_limit
@@ -13,3 +20,4 @@ from .tables.schema import MISSING as MISSING
 from .tables.schema import Categorical as Categorical
 from .tables.schema import Continuous as Continuous
 from .tables.schema import Schema as Schema
+from .tables.writing import write_table as write_table

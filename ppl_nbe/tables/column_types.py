@@ -14,7 +14,7 @@ from ppl_nbe.tables.columns.cells import Tally, strays, tally
 from ppl_nbe.tables.columns.resolution import resolution
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.encoding import as_frame, column_arrays
-from ppl_nbe.tables.labels import Label, LabelIndex, distinct_names, plain
+from ppl_nbe.tables.labels import Label, LabelIndex, distinct_names, plain, repeated_names
 from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
 
 MAX_CODES = 12
@@ -66,7 +66,7 @@ def infer_schema(
         raise InputError(f"missing must be 'marginalize' or 'state', not {missing!r}")
     names = distinct_names(map(plain, frame.columns.tolist()))
     requests = _requests(names, categorical, continuous)
-    notes = repeated_names(frame.columns.tolist(), names)
+    notes = repeated_names(frame.columns.tolist())
 
     variables, ignored, reasons = [], [], defaultdict(list)
     for name, cells in zip(names, column_arrays(frame), strict=True):
@@ -87,14 +87,6 @@ def infer_schema(
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)
     return Schema(tuple(variables), tuple(ignored))
-
-
-def repeated_names(names: list[Label], distinct: list[Label]) -> list[str]:
-    """A note on the columns that `distinct_names` renamed, if there are any."""
-    renamed = [
-        new for old, new in zip(names, distinct, strict=True) if isinstance(new, str) and old != new
-    ]
-    return [f"some column names repeat; the repeats are now {listing(renamed)}"] if renamed else []
 
 
 def _requests(

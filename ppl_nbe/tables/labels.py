@@ -11,6 +11,8 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
+from ppl_nbe.errors import listing
+
 Label = Hashable
 """The name of a variable or of a state: usually text, a number or a truth value."""
 
@@ -101,6 +103,13 @@ def distinct_names(names: Iterable[Label]) -> list[Label]:
             taken.add(names[position])
         seen.add(name)
     return names
+
+
+def repeated_names(names: list[Label]) -> list[str]:
+    """A note on the columns that `distinct_names` renames, if there are any."""
+    old = set(names)
+    renamed = [name for name in distinct_names(names) if name not in old]
+    return [f"some column names repeat; the repeats are now {listing(renamed)}"] if renamed else []
 
 
 class LabelIndex:

@@ -1,24 +1,121 @@
-"""Writing a table so that a spreadsheet shows text as text."""
+"""Writing a table so that it reads back the same, and a spreadsheet shows its text as text."""
 
-import re
+import csv
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
+from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike, replacing
+from ppl_nbe.tables.columns.cells import factorize
+from ppl_nbe.tables.formats.escapes import escaped, is_formula
+from ppl_nbe.tables.formats.options import file_format
+from ppl_nbe.tables.formats.spreadsheet import write_sheet
+from ppl_nbe.tables.labels import distinct_names
 
-_FORMULA = re.compile(r"'*(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$)[-+=@\t\r]")
+Destination = PathLike | TextIO
+"""A path, whose ending picks the format, or an open stream, which gets CSV."""
 
 
-def write_table(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write a CSV file atomically, without the index. Text never becomes a formula."""
-    safe = frame.rename(columns=_as_text)
-    for position, dtype in enumerate(frame.dtypes):
-        if not is_numeric_dtype(dtype):
-            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_as_text))
+def write_table(frame: pd.DataFrame, path: Destination) -> None:
+    """Write a table without its index, atomically: as CSV or TSV (gzipped too), xlsx or Parquet.
+
+    In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, and so do
+    the labels "NA" and "?". `read_table` takes it off again. Numbers are written as they are.
+    """
+    match format_of(path):
+        case "parquet":
+            pass
+        case "xlsx":
+            frame = _marked(frame, lambda text: text if is_formula(text) else escaped(text))
+        case _:
+            frame = _marked(frame, escaped)
+    write_cells(frame, path)
+
+
+def write_cells(
+    cells: pd.DataFrame, path: Destination, *, header: bool = True, separator: str | None = None
+) -> None:
+    """Like `write_table`, for cells taken from a file: nothing but a formula is changed."""
+    kind = format_of(path)
+    if kind not in ("xlsx", "parquet"):
+        cells = _map_text(cells, lambda text: f"'{text}" if is_formula(text) else text)
+    if hasattr(path, "write"):
+        return _write_delimited(cells, path, header, separator or ",")
     with replacing(path) as scratch:
-        safe.to_csv(scratch, index=False)
+        if kind == "xlsx":
+            write_sheet(cells, scratch, header)
+        elif kind == "parquet":
+            _write_parquet(cells, scratch)
+        else:
+            _write_delimited(cells, scratch, header, "\t" if kind == "tsv" else separator or ",")
 
 
-def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def format_of(path: Any) -> str:
+    """The format that `write_table` would write, or an error if it cannot."""
+    if hasattr(path, "write"):
+        return "csv"
+    kind = file_format(Path(path))
+    if kind == "arff" or (kind in ("xlsx", "parquet") and str(path).lower().endswith(".gz")):
+        raise InputError(f"cannot write {path}: use .csv, .tsv, .csv.gz, .xlsx or .parquet")
+    return kind
+
+
+def _write_delimited(cells: pd.DataFrame, file: Any, header: bool, separator: str) -> None:
+    # Quotes keep a lone column's spaces and semicolons from looking like separators, and a
+    # carriage return from ending its row.
+    returns = any("\r" in str(label) for _, labels in _text_columns(cells) for label in labels)
+    quoting = csv.QUOTE_NONNUMERIC if cells.shape[1] == 1 or returns else csv.QUOTE_MINIMAL
+    compression = "gzip" if isinstance(file, Path) and file.suffix.lower() == ".gz" else None
+    cells.to_csv(
+        file,
+        sep=separator,
+        header=header,
+        index=False,
+        quoting=quoting,
+        lineterminator="\n",
+        compression=compression,
+    )
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    frame = frame.set_axis(distinct_names(map(str, frame.columns)), axis=1)
+    for position, labels in _text_columns(frame):
+        kinds = {float if type(label) is int else type(label) for label in labels}
+        if len(kinds) > 1:  # A Parquet column has one type.
+            frame.isetitem(position, frame.iloc[:, position].astype("str"))
+    frame.to_parquet(path, index=False)
+
+
+def _marked(frame: pd.DataFrame, escape: Callable[[str], str]) -> pd.DataFrame:
+    """Escape the text, and keep a row with no values from passing for a blank line."""
+    frame = _map_text(frame, escape)
+    if frame.shape[1] and (empty := frame.isna().all(axis=1).to_numpy()).any():
+        frame.isetitem(0, frame.iloc[:, 0].astype(object).mask(empty, "NA"))
+    return frame
+
+
+def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """A copy with `change` applied to the text among the names and the cells."""
+
+    def changed(label: Any) -> Any:
+        return change(label) if isinstance(label, str) else label
+
+    result = frame.rename(columns=changed)
+    for position, labels in _text_columns(frame):
+        if any(changed(label) is not label for label in labels):
+            cells = frame.iloc[:, position].astype(object)
+            result.isetitem(position, np.fromiter(map(changed, cells), object, len(cells)))
+    return result
+
+
+def _text_columns(frame: pd.DataFrame) -> list[tuple[int, list[Any]]]:
+    """The position and the distinct values of each column that may hold text."""
+    return [
+        (position, factorize(frame.iloc[:, position].array)[1])
+        for position, dtype in enumerate(frame.dtypes)
+        if dtype.kind in "OU"
+    ]

@@ -1,0 +1,163 @@
+"""From columns of text to numbers, truth values and labels."""
+
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.runtime.threads import parallel_map
+from ppl_nbe.tables.formats.escapes import unescaped
+from ppl_nbe.tables.formats.options import ReadOptions, option
+from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
+
+_SAMPLE = 1000
+_SPACES = " '\u2019\u00a0\u202f"
+_GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
+_NUMBER = {
+    mark: rf"^[-+−]?(([1-9]\d?\d?({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    for mark, group in _GROUPING.items()
+}
+
+
+class _Marks(NamedTuple):
+    """Cells that are numbers with a decimal point only, with a comma only, and with either."""
+
+    point: str | None = None
+    comma: str | None = None
+    either: str | None = None
+
+
+def typed_columns(
+    names: Sequence[Label],
+    columns: Sequence[pa.ChunkedArray],
+    separator: str | None,
+    options: ReadOptions,
+    notes: list[str],
+) -> tuple[list[Any], str]:
+    """Each column as a NumPy or pandas array, and the decimal mark of the file."""
+    empty = pa.array(["", *options.missing_marks])
+    arrays = parallel_map(lambda column: _plain_numbers(column, empty), columns)
+    texts = {j: _trimmed(columns[j], empty) for j, array in enumerate(arrays) if array is None}
+    marks = {j: _marks(text) for j, text in texts.items()}
+    # 1.234 is a thousand and more where commas are decimal marks, so points get a second look.
+    if (
+        separator == ";"
+        or options.decimal == ","
+        or any(m.comma or m.either for m in marks.values())
+    ):
+        for j, array in enumerate(arrays):
+            if array is not None and array.dtype.kind == "f":
+                texts[j] = _trimmed(columns[j], empty)
+                marks[j] = _marks(texts[j])
+
+    points, commas = any(m.point for m in marks.values()), any(m.comma for m in marks.values())
+    decimal = options.decimal or (None if points == commas else "." if points else ",")
+    for j, text in texts.items():
+        own = options.decimal or _decimal(names[j], marks[j], decimal, separator, notes)
+        arrays[j] = _typed(text, own)
+    return arrays, decimal or "."
+
+
+def _plain_numbers(column: pa.ChunkedArray, empty: pa.Array) -> Any:
+    """The numbers of a column that needs no more than its empty cells marked, else None."""
+    numbers = _numbers(column)
+    return _numbers(_trimmed(column, empty)) if numbers is None or _has_numeric(empty) else numbers
+
+
+def _has_numeric(marks: pa.Array) -> bool:
+    return any(mark[-1:].isdigit() for mark in marks.to_pylist())
+
+
+def _trimmed(column: pa.ChunkedArray, empty: pa.Array) -> pa.ChunkedArray:
+    column = pc.utf8_trim_whitespace(column)
+    return _nulled(column, empty)
+
+
+def _nulled(column: pa.ChunkedArray, marks: pa.Array) -> pa.ChunkedArray:
+    marked = pc.is_in(column, marks)
+    return pc.if_else(marked, None, column) if pc.any(marked).as_py() else column
+
+
+def _numbers(text: pa.ChunkedArray) -> Any:
+    """Integers, or floats if there are fractions or empty cells; None if there is a word."""
+    for kind in (pa.int64(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            text[:20].cast(kind)  # Arrow goes on to the end before it reports a failure.
+            numbers = text.cast(kind)
+            array = numbers.to_numpy()
+            if kind == pa.int64() and numbers.null_count and (np.abs(array) >= 2**53).any():
+                return pd.Int64Dtype().__from_arrow__(numbers)
+            return array if array.flags.writeable else array.copy()
+    return None
+
+
+def _marks(text: pa.ChunkedArray) -> _Marks:
+    """What a column shows of its decimal mark, if it is mostly numbers."""
+    if not _mostly_numbers(text):
+        return _Marks()
+    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
+    sample = marked[:_SAMPLE]
+    point, comma = (pc.match_substring_regex(sample, _NUMBER[mark]) for mark in ".,")
+    kinds = pc.and_not(point, comma), pc.and_not(comma, point), pc.and_(point, comma)
+    return _Marks(*(next(iter(sample.filter(kind)[:1].to_pylist()), None) for kind in kinds))
+
+
+def _mostly_numbers(text: pa.ChunkedArray) -> bool:
+    sample = text.drop_null()[:_SAMPLE]
+    numbers = pc.match_substring_regex(sample, f"^[-+−]?[\\d.,{_SPACES}]*\\d[.,]?([eE][-+]?\\d+)?$")
+    return 2 * (pc.sum(numbers).as_py() or 0) > len(sample)
+
+
+def _decimal(
+    name: Label, marks: _Marks, usual: str | None, separator: str | None, notes: list[str]
+) -> str:
+    """A column's decimal mark: the one it shows, else the one that the other columns show."""
+    if marks.point and marks.comma:
+        raise InputError(
+            f"the column {name!r} has both {marks.point!r} and {marks.comma!r}; "
+            f"say which is the decimal mark with {option('decimal')}"
+        )
+    if marks.comma and separator == ",":
+        # Beside decimal points, 1,5 is more likely a list of answers.
+        if usual != ",":
+            return "."
+        notes.append(f"the commas in the column {name!r} were read as decimal marks")
+    if marks.point or marks.comma or not marks.either:
+        return "," if marks.comma else "."
+    if usual is None and (separator == ";" or "," in marks.either):
+        raise InputError(
+            f"{marks.either!r} in the column {name!r} could have a decimal mark or a thousands "
+            f"separator; say which is the decimal mark with {option('decimal')}"
+        )
+    return usual or "."
+
+
+def _typed(text: pa.ChunkedArray, decimal: str) -> Any:
+    if _mostly_numbers(text):
+        plain = pc.replace_substring_regex(text, _GROUPING[decimal], "")
+        plain = pc.replace_substring(pc.replace_substring(plain, decimal, "."), "−", "-")
+        text = pc.if_else(pc.match_substring_regex(text, _NUMBER[decimal]), plain, text)
+    if (numbers := _numbers(_nulled(text, pa.array(NO_NUMBER)))) is not None:
+        return numbers
+    distinct = pc.unique(text).drop_null()
+    spellings = distinct.to_pylist()
+    labels = [unicodedata.normalize("NFC", unescaped(label)) for label in spellings]
+    if all(label.lower() in TRUTH for label in labels):
+        truth = pc.equal(pc.ascii_lower(text), "true")
+        return (
+            pd.BooleanDtype().__from_arrow__(truth) if text.null_count else truth.to_numpy().copy()
+        )
+    if labels != spellings:
+        text = pa.array(labels).take(pc.index_in(text, distinct))
+    return text_array(text)
+
+
+def text_array(text: pa.ChunkedArray) -> Any:
+    """Arrow text as pandas text."""
+    return pd.StringDtype("pyarrow", na_value=np.nan).__from_arrow__(text)
