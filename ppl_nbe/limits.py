@@ -7,7 +7,25 @@ MAX_JOINT_CELLS = 10_000_000
 """Cells in the answer to one query."""
 
 MAX_BATCH_CELLS = 500_000_000
-"""Rows × cells in the answer to a batch of queries."""
+"""Rows × cells in the answer to a batch of queries, or in a sample."""
 
 MAX_TABLE_CELLS = 50_000_000
 """Cells in the tables of a network that is read, learned, or expanded from trees."""
+
+MAX_EXACT_BYTES = 2**29
+"""Memory for one exact query on a network, unless `Exact(max_bytes=)` says otherwise."""
+
+MAX_EXPANDED_TREE_CELLS = 20_000_000
+"""Cells that the trees of one exact query may take as tables."""
+
+MAX_BP_RUNS = 10_000
+"""Runs of belief propagation for one joint."""
+
+MAX_PARENTS = 30
+"""Parents of a variable whose conditional is a table. A tree may have any number."""
+
+MAX_NETWORK_BYTES = 256 * 2**20
+"""The size of a network's text file, once decompressed."""
+
+MAX_PARAMETERS = 200_000_000
+"""Components × states in one mixture."""

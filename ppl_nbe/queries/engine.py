@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import ConvergenceWarning, Declined, ImpossibleEvidence, InputError, listing
+from ppl_nbe.errors import ConvergenceWarning, Declined, ImpossibleEvidence, listing
 from ppl_nbe.limits import MAX_BATCH_CELLS
 from ppl_nbe.queries.answer import Answer, state_index
 from ppl_nbe.queries.query import (
@@ -69,20 +69,21 @@ class Engine(ABC):
         """
         frame = as_frame(table)
         targets = resolve_targets(self.schema, variables)
+        rows = encode(self.schema, frame, hidden=targets, evidence=True)
+        return self.tabulate(targets, rows, frame.index)
+
+    def tabulate(self, targets: tuple[int, ...], rows: Rows, index: pd.Index) -> pd.DataFrame:
+        """`answer_rows`, labelled. A continuous target has the columns `mean` and `std`."""
         cells = joint_cells(self.schema, targets)
-        if cells == 0:
-            raise InputError(f"{type(self).__name__} answers for categorical variables only")
-        if len(frame) * cells > MAX_BATCH_CELLS:
+        if len(rows) * cells > MAX_BATCH_CELLS:
             raise Declined(
-                f"{len(frame):,} rows of {cells:,} cells are past the limit of "
+                f"{len(rows):,} rows of {cells:,} cells are past the limit of "
                 f"{MAX_BATCH_CELLS:,} cells in one batch; pass fewer rows at a time"
             )
-        tables = self.answer_rows(
-            targets, encode(self.schema, frame, hidden=targets, evidence=True)
-        )
-        require_possible(frame.index, tables[:, 0])
-        columns = state_index(self.schema.categorical_at(targets))
-        return pd.DataFrame(tables, frame.index, columns, copy=False)
+        tables = self.answer_rows(targets, rows)
+        require_possible(index, ~np.isnan(tables[:, 0]))
+        columns = state_index(self.schema.categorical_at(targets)) if cells else ["mean", "std"]
+        return pd.DataFrame(tables, index, columns, copy=False)
 
     @abstractmethod
     def answer(self, query: Query) -> Answer:
@@ -95,7 +96,7 @@ class Engine(ABC):
     def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
         """(rows, cells): the joint of the targets given each row; NaN for an impossible row."""
         tables = np.full((len(rows), joint_cells(self.schema, targets)), np.nan)
-        first_slots = self.schema.offsets[:-1][self.schema.sizes > 0]
+        first_slots = self.schema.bounds[:-1]
         doubtful = 0
         for row, codes in enumerate(rows.codes.T):
             evidence = Evidence((first_slots + codes)[codes != UNOBSERVED])
@@ -106,15 +107,14 @@ class Engine(ABC):
             tables[row] = answer.table.ravel()
             doubtful += answer.converged is False
         if doubtful:
-            _warn(f"{doubtful:,} of {len(rows):,} answers have not converged", stacklevel=4)
+            _warn(f"{doubtful:,} of {len(rows):,} answers have not converged", stacklevel=5)
         return tables
 
 
-def require_possible(index: pd.Index, results: np.ndarray) -> None:
-    """Raise for the first row whose result is NaN, the mark of impossible evidence."""
-    impossible = np.isnan(results)
-    if impossible.any():
-        label = index[impossible].tolist()[0]
+def require_possible(index: pd.Index, possible: np.ndarray) -> None:
+    """Raise for the first row of a table that is not possible."""
+    if not possible.all():
+        label = index[~possible].tolist()[0]
         raise ImpossibleEvidence(f"the evidence in row {label!r} has probability zero")
 
 

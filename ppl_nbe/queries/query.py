@@ -36,6 +36,11 @@ class Evidence(NamedTuple):
     values: Mapping[int, float] = _NOTHING
     intervals: Mapping[int, tuple[float, float]] = _NOTHING
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether observed states are all there is."""
+        return not (self.likelihoods or self.values or self.intervals)
+
 
 class Query(NamedTuple):
     """P(targets | evidence), for every configuration or only for the codes in `at`.
@@ -121,6 +126,8 @@ def _any_evidence(schema: Schema, given: Given, targets: Sequence[int]) -> Evide
         if isinstance(variable, Continuous):
             if isinstance(value, pd.Interval | tuple | list):
                 intervals[position] = _interval(variable, value)
+            elif position in targets:
+                raise InputError(f"{variable.name!r} is both asked for and observed")
             else:
                 values[position] = _number(variable.name, value)
         elif isinstance(value, Mapping | pd.Series | set | frozenset | list | tuple | np.ndarray):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,9 +39,10 @@ def _compile(function: Function, inline: Literal["never", "always"]) -> Function
 
 def _imported_kernel_files(function: Callable[..., Any]) -> set[str]:
     """The other files whose kernels the module of `function` imports, directly or not."""
-    callees = {
-        value.py_func.__code__.co_filename: value.py_func
+    imported = [
+        value.__wrapped__
         for value in function.__globals__.values()
-        if is_jitted(value) and value.py_func.__module__ != function.__module__
-    }
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__")
+    ]
+    callees = {f.__code__.co_filename: f for f in imported if f.__module__ != function.__module__}
     return set(callees).union(*map(_imported_kernel_files, callees.values()))

@@ -149,6 +149,11 @@ class Schema:
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
     @cached_property
+    def bounds(self) -> np.ndarray:
+        """Like `offsets`, for the categorical variables alone."""
+        return np.unique(self.offsets)
+
+    @cached_property
     def ranks(self) -> np.ndarray:
         """Each variable's position among those of its own kind."""
         categorical = self.sizes > 0

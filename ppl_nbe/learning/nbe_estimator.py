@@ -1,0 +1,125 @@
+"""`NBE`: the estimator that picks a mixture's size and smoothing for itself."""
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.learning import ensemble, nbe
+from ppl_nbe.learning.estimator import (
+    MixtureEstimator,
+    most_components,
+    require_amount,
+    require_count,
+)
+from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.runtime.threads import thread_limit
+from ppl_nbe.tables.column_types import Columns, Missing
+from ppl_nbe.tables.encoding import as_frame, encode, with_new_states
+
+
+class NBE(MixtureEstimator):
+    """Learn a naive Bayes mixture from a raw table, with no tuning.
+
+    Args:
+        effort: Scales the number of runs that are averaged, and so the time taken.
+        max_components: The most components in the model. Query time is linear in them.
+        recipe: "ensemble" is the default learner. "paper", or a `PaperRecipe`, is the recipe of
+            Lowd and Domingos (2005), which takes no notice of `effort`.
+        refit: Whether hold-out rows enter the final parameters. With False, `validation` rows only
+            choose settings and stop EM.
+        categorical: Columns to treat as categorical, whatever they hold; or "all".
+        continuous: Columns to treat as continuous; or "all".
+        missing: "marginalize" sums out empty cells. With "state", a categorical column's empty
+            cells are one more state.
+        n_jobs: Threads; by default, one a core. The model does not depend on it.
+        random_state: A seed.
+
+    Attributes:
+        mixture_: The model.
+        n_components_: Its size.
+        history_: A table of the learner's rounds, each with its score on hold-out rows.
+
+    >>> table = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "b": [0, 1, 0, 1] * 50})
+    >>> table["xor"] = table.a ^ table.b
+    >>> model = NBE(random_state=0).fit(table)
+    >>> model.query("xor", given={"a": 1, "b": 0})[1] > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        effort: float = 1.0,
+        max_components: int = 4096,
+        recipe: Literal["ensemble", "paper"] | nbe.PaperRecipe = "ensemble",
+        refit: bool = True,
+        categorical: Columns = None,
+        continuous: Columns = None,
+        missing: Missing = "marginalize",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ):
+        self.effort = effort
+        self.max_components = max_components
+        self.recipe = recipe
+        self.refit = refit
+        self.categorical = categorical
+        self.continuous = continuous
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @classmethod
+    def paper(cls, **settings: Any) -> Self:
+        """The paper's recipe, in which "missing" is one more state. Takes `NBE`'s settings."""
+        return cls(**{"recipe": "paper", "missing": "state", **settings})
+
+    def fit(
+        self, X: Any, y: Any = None, *, validation: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from a table.
+
+        Args:
+            X: A DataFrame, or a 2-D array.
+            y: Ignored. Put a target in the table, and `predict` it like any column.
+            validation: The caller's own hold-out rows, in place of a random part of `X`.
+            sample_weight: How many times each row of `X` counts.
+        """
+        require_amount("effort", self.effort)
+        require_count("max_components", self.max_components)
+        recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
+        if recipe != "ensemble" and not isinstance(recipe, nbe.PaperRecipe):
+            raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
+        rng = self._rng()
+        train, hold_out = self._training_sets(X, validation, sample_weight)
+        most = min(self.max_components, most_components(train.schema))
+        history: list[Any]
+        with thread_limit(self.n_jobs):
+            if isinstance(recipe, nbe.PaperRecipe):
+                components, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
+            else:
+                components, history = ensemble.learn(
+                    train, hold_out, self.effort, rng, self.refit, most
+                )
+        self._keep(train, components)
+        self.history_ = pd.DataFrame(history).rename_axis("round")
+        return self
+
+    def _training_sets(
+        self, table: Any, validation: Any, sample_weight: Any
+    ) -> tuple[TrainingSet, TrainingSet | None]:
+        frame, schema, weights = self._read(table, sample_weight)
+        if validation is None:
+            return TrainingSet.build(schema, encode(schema, frame), weights), None
+        held = as_frame(validation)
+        if not len(held):
+            raise InputError("the validation table has no rows")
+        schema = with_new_states(schema, held)
+        both = TrainingSet.build(schema, encode(schema, frame).join(encode(schema, held)))
+        return (
+            replace(both, members=both.members[: len(frame)], weights=weights),
+            replace(both, members=both.members[len(frame) :], weights=np.ones(len(held))),
+        )

@@ -1,0 +1,1 @@
+"""The naive Bayes mixture, and exact inference in it."""

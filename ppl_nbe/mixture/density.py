@@ -1,0 +1,114 @@
+"""The answer to a query about a continuous variable."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.tables.schema import Continuous
+
+UNBOUNDED = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Density:
+    """A mixture of Gaussians, each cut to `interval` if the evidence bounds the variable.
+
+    Attributes:
+        weights: (components,) P(component | evidence).
+        locations: (components,) the Gaussians' means.
+        scales: (components,) their standard deviations.
+    """
+
+    variable: Continuous
+    weights: np.ndarray
+    locations: np.ndarray
+    scales: np.ndarray
+    interval: tuple[float, float] = UNBOUNDED
+
+    exact: ClassVar[bool] = True
+    converged: ClassVar[bool] = True
+    stderr: ClassVar[None] = None
+    verdict: ClassVar[str] = "exact"
+
+    @property
+    def mean(self) -> float:
+        return float(self.weights @ self._moments()[0])
+
+    @property
+    def std(self) -> float:
+        return float(mixed_moments(self.weights[None], *self._moments())[0, 1])
+
+    def cdf(self, x: Any) -> Any:
+        """P(variable ≤ x), for a number or an array."""
+        return self._gaussians().cdf(np.expand_dims(x, -1)) @ self.weights
+
+    def pdf(self, x: Any) -> Any:
+        """The density at a number or an array."""
+        return self._gaussians().pdf(np.expand_dims(x, -1)) @ self.weights
+
+    def quantile(self, q: Any) -> Any:
+        """The value with probability `q` below it, for a number or an array."""
+        from scipy.optimize import brentq
+
+        if np.ndim(q):
+            return np.vectorize(self.quantile, otypes=[float])(q)
+        if not 0 <= q <= 1:
+            raise InputError(f"a quantile is between 0 and 1, not {q}")
+        if q in (0, 1):
+            return self.interval[int(q)]
+        gaussians = self._gaussians()
+        # The mixture's quantile lies among those of its components.
+        each, margin = gaussians.ppf(q), self.scales.max()
+        low, high, tolerance = each.min() - margin, each.max() + margin, 1e-12 * self.scales.min()
+        return brentq(lambda x: gaussians.cdf(x) @ self.weights - q, low, high, xtol=tolerance)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The mean, the standard deviation and five quantiles."""
+        summary = {"mean": self.mean, "std": self.std}
+        summary |= {f"{q:.0%}": self.quantile(q) for q in (0.05, 0.25, 0.5, 0.75, 0.95)}
+        return pd.Series(summary, name=self.variable.name).to_frame()
+
+    def __repr__(self) -> str:
+        return f"{self.to_frame()!r}\n({self.verdict})"
+
+    def _gaussians(self) -> Any:
+        return cut_gaussians(self.locations, self.scales, self.interval)
+
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.interval == UNBOUNDED:
+            return self.locations, self.scales**2
+        means, variances = self._gaussians().stats("mv")
+        # Far out in a tail the formulas cancel to noise, where the truth hugs the bound.
+        means = np.clip(np.where(np.isfinite(means), means, self.locations), *self.interval)
+        widest = np.minimum(self.scales, (self.interval[1] - self.interval[0]) / 2) ** 2
+        return means, np.clip(np.nan_to_num(variances), 0, widest)
+
+
+def mixed_moments(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """(rows, 2): the mean and standard deviation of a mixture, for each row of weights."""
+    mean = np.einsum("rc,c->r", weights, means)
+    variance = np.einsum("rc,rc->r", weights, variances + (means - mean[:, None]) ** 2)
+    return np.column_stack([mean, np.sqrt(variance)])
+
+
+def cut_gaussians(locations: np.ndarray, scales: np.ndarray, interval: tuple[float, float]) -> Any:
+    """The SciPy distribution of Gaussians that are known to lie in an interval."""
+    from scipy import stats
+
+    if interval == UNBOUNDED:
+        return stats.norm(locations, scales)
+    low, high = ((bound - locations) / scales for bound in interval)
+    return stats.truncnorm(low, high, locations, scales)
+
+
+def log_mass(locations: np.ndarray, scales: np.ndarray, interval: tuple[float, float]) -> Any:
+    """log P(interval) under each Gaussian, accurate far into either tail."""
+    from scipy.special import log_ndtr
+
+    low, high = ((bound - locations) / scales for bound in interval)
+    low, high = np.where(low > 0, [-high, -low], [low, high])
+    with np.errstate(divide="ignore"):
+        return log_ndtr(high) + np.log(-np.expm1(log_ndtr(low) - log_ndtr(high)))

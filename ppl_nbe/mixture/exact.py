@@ -1,0 +1,216 @@
+"""Exact inference in a mixture, compiled."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ppl_nbe.errors import ImpossibleEvidence
+from ppl_nbe.mixture.density import mixed_moments
+from ppl_nbe.mixture.evidence import narrowed_density, narrowed_table, soft_log_likelihoods
+from ppl_nbe.mixture.kernels.joint import condition, conditional_joint, fill_gaps, fill_joints
+from ppl_nbe.mixture.kernels.posterior import fill_posteriors, log_terms, tabulate
+from ppl_nbe.mixture.kernels.sparse import sparsify
+from ppl_nbe.queries.answer import Answer, asked_variables
+from ppl_nbe.queries.engine import Engine, require_possible
+from ppl_nbe.queries.query import Evidence, Query, joint_cells
+from ppl_nbe.runtime.simd import aligned, aligned_zeros
+from ppl_nbe.runtime.threads import blocks, parallel_map
+from ppl_nbe.tables.encoding import Rows, encode
+from ppl_nbe.tables.schema import MISSING
+
+if TYPE_CHECKING:
+    from ppl_nbe.mixture.model import Mixture
+
+_CALL_WORK = 2_000_000_000  # Multiplications in one call of a kernel: well under a second.
+_TASK_WORK = 4_000_000  # Terms that make it worth waking another thread.
+_BLOCK_CELLS = 65_536  # Posteriors held at once: half of a typical L2 cache.
+_BATCH_ROWS = 65_536  # Rows held in sparse form at once.
+
+
+class ExactMixture(Engine):
+    """Exact answers from a mixture, in time linear in its components and the variables named.
+
+    A variable that is neither asked for nor observed sums to one, and so costs nothing.
+    """
+
+    def __init__(self, mixture: "Mixture"):
+        self.mixture = mixture = getattr(mixture, "mixture_", mixture)
+        self.schema = mixture.schema
+        self._logs = log_terms(mixture.components, np.float64)
+        self._probabilities = aligned(mixture.probabilities)
+        self._spans = np.column_stack([self.schema.offsets[:-1], self.schema.offsets[1:]])
+        self._sizes = self.schema.sizes.tolist()
+        self._possible = np.isfinite(self._logs[:-1]).all(axis=1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.mixture,)  # Pickle would lose the arrays' alignment.
+
+    def answer(self, query: Query) -> Any:
+        """An `Answer`, or a `Density` for a continuous target."""
+        targets, evidence, at = query
+        if len(targets) > 1 or not evidence.is_plain or not self._sizes[targets[0]] or at:
+            return self._answer_from(self.condition(evidence)[0], query)
+        # The commonest query is a few microseconds of work, so it gets a single call.
+        (target,) = targets
+        table, span = np.empty(self._sizes[target]), self._spans[target : target + 1]
+        log_evidence = conditional_joint(
+            self._logs, self._probabilities, evidence.slots, span, table
+        )
+        if log_evidence == -math.inf:
+            raise ImpossibleEvidence
+        return Answer(self.schema.categorical_at(targets), table, True, True)
+
+    def answer_each(self, targets: list[int], evidence: Evidence) -> list[Any]:
+        posterior, _ = self.condition(evidence)
+        return [self._answer_from(posterior, Query((target,), evidence)) for target in targets]
+
+    def condition(self, evidence: Evidence) -> tuple[np.ndarray, float]:
+        """P(component | evidence) as one aligned row, and log P(evidence)."""
+        logs, slots = self._logs, evidence.slots
+        if not evidence.is_plain:
+            logs = logs[np.append(slots, -1)]
+            slots = np.arange(len(slots))
+            logs[-1, : self.mixture.n_components] += self._log_likelihoods(evidence)
+        posterior, log_evidence = condition(logs, slots)
+        if log_evidence == -math.inf:
+            raise ImpossibleEvidence
+        return posterior, log_evidence
+
+    def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
+        cells = joint_cells(self.schema, targets)
+        tables = np.empty((len(rows), cells or 2))
+        spans, size = self._spans[list(targets)], self.mixture.n_components
+
+        def joints(block: slice, posteriors: np.ndarray) -> None:
+            fill_joints(posteriors, self._probabilities, spans, tables[block].reshape(-1))
+
+        def moments(block: slice, posteriors: np.ndarray) -> None:
+            means, scales = self.mixture.gaussians(targets[0])
+            tables[block] = mixed_moments(posteriors[:, :size], means, scales**2)
+
+        tables[self.scan(rows, joints if cells else moments, cells) == -np.inf] = np.nan
+        return tables
+
+    def fill(self, rows: Rows) -> np.ndarray:
+        """Fill the rows' gaps in place, each by its mode or mean. Return each row's log P."""
+        means, bounds = aligned(self.mixture.means), self.schema.bounds
+        probabilities = self._probabilities
+        if empty := [slots[MISSING] for slots in self.schema.slots.values() if MISSING in slots]:
+            probabilities = aligned(self.mixture.probabilities)
+            probabilities[empty] = 0  # That a cell is missing is no guess at what it held.
+
+        def gaps(block: slice, posteriors: np.ndarray) -> None:
+            codes, values = rows.codes, rows.values
+            fill_gaps(posteriors, block.start, probabilities, bounds, means, codes, values)
+
+        return self.scan(rows, gaps)
+
+    def summarize(
+        self, frame: pd.DataFrame, out: np.ndarray, summary: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Fill `out` with a summary of each row's P(component | row), and return it."""
+
+        def keep(block: slice, posteriors: np.ndarray) -> None:
+            out[block] = summary(posteriors[:, : self.mixture.n_components])
+
+        rows = encode(self.schema, frame, unknown="missing")
+        require_possible(frame.index, self.scan(rows, keep) > -np.inf)
+        return out
+
+    def scan(
+        self, rows: Rows, use: Callable[[slice, np.ndarray], None] | None = None, cells: int = 0
+    ) -> np.ndarray:
+        """log P(row) for each row.
+
+        Args:
+            use: Called, from any thread, with each block of rows and its P(component | row).
+            cells: The sums over components that `use` makes for a row.
+        """
+        log_likelihoods = np.empty(len(rows))
+        for batch in blocks(len(rows), _BATCH_ROWS):
+            self._scan_batch(rows, batch, use, cells, log_likelihoods)
+        log_likelihoods[rows.impossible] = -np.inf
+        return log_likelihoods
+
+    def _scan_batch(
+        self,
+        rows: Rows,
+        batch: slice,
+        use: Callable[[slice, np.ndarray], None] | None,
+        cells: int,
+        log_likelihoods: np.ndarray,
+    ) -> None:
+        mixture, count = self.mixture, batch.stop - batch.start
+        part = Rows(rows.codes[:, batch], rows.values[:, batch], rows.impossible[batch])
+        sparse = sparsify(self.schema, part, self._possible)
+        tables = tabulate(sparse, self._logs, mixture.means, mixture.variances, -np.inf)
+        row_work = self._logs.shape[1] * (
+            len(sparse.changes) // count + len(part.values) + cells + 8
+        )
+        block_rows = max(64, _BLOCK_CELLS // self._logs.shape[1])
+        block_rows = max(1, min(block_rows, count, _CALL_WORK // row_work))
+        task_rows = block_rows * -(-_TASK_WORK // (row_work * block_rows))
+        positions = np.arange(count)
+
+        def work(task: slice) -> None:
+            scratch = aligned_zeros(block_rows, mixture.n_components, np.float64)
+            for start in range(task.start, task.stop, block_rows):
+                block = positions[start : start + block_rows]
+                where = slice(batch.start + start, batch.start + start + len(block))
+                fill_posteriors(tables, sparse, block, scratch, log_likelihoods[where])
+                if use is not None:
+                    use(where, scratch[: len(block)])
+
+        parallel_map(work, blocks(count, task_rows))
+
+    def _log_likelihoods(self, evidence: Evidence) -> np.ndarray:
+        """log P(all the evidence but its slots | component)."""
+        logs = soft_log_likelihoods(self.mixture, evidence)
+        if evidence.values:
+            ranks = self.schema.ranks[list(evidence.values)]
+            gaps = np.array(list(evidence.values.values()))[:, None] - self.mixture.means[ranks]
+            constants = self._logs[self.schema.offsets[-1] + ranks, : len(logs)]
+            with np.errstate(over="ignore"):
+                logs += (constants - gaps**2 / (2 * self.mixture.variances[ranks])).sum(axis=0)
+        return logs
+
+    def _answer_from(self, posterior: np.ndarray, query: Query) -> Any:
+        targets, evidence, at = query
+        if not self._sizes[targets[0]]:
+            weights = posterior[0, : self.mixture.n_components]
+            return narrowed_density(self.mixture, targets[0], evidence, weights)
+        probabilities, spans = self._probabilities, self._spans.take(targets, axis=0)
+        if not evidence.likelihoods.keys().isdisjoint(targets):
+            tables = [narrowed_table(self.mixture, target, evidence) for target in targets]
+            probabilities, ends = aligned(np.vstack(tables)), np.cumsum([len(t) for t in tables])
+            spans = np.column_stack([np.r_[0, ends[:-1]], ends])
+        if at is not None:
+            spans[:, 0] += at
+            spans[:, 1] = spans[:, 0] + 1
+        variables = asked_variables(self.schema, query)
+        table = np.empty([len(variable.states) for variable in variables])
+        _fill_joint(posterior, probabilities, spans, table)
+        return Answer(variables, table, True, True)
+
+
+def _fill_joint(
+    posterior: np.ndarray, probabilities: np.ndarray, spans: np.ndarray, table: np.ndarray
+) -> None:
+    """`fill_joints` for one posterior. A large joint is cut along its first axes into tasks."""
+    if table.size * posterior.size <= _TASK_WORK * 4:
+        return fill_joints(posterior, probabilities, spans, table.reshape(-1))
+    fixed = 1
+    while fixed < table.ndim - 1 and math.prod(table.shape[fixed:]) * posterior.size > _CALL_WORK:
+        fixed += 1
+
+    def fill(codes: tuple[int, ...]) -> None:
+        narrow = spans.copy()
+        narrow[:fixed] = (spans[:fixed, 0] + codes)[:, None] + [0, 1]
+        cells = table.reshape(*table.shape[:fixed], -1)[codes]
+        fill_joints(posterior, probabilities, narrow, cells)
+
+    parallel_map(fill, product(*map(range, table.shape[:fixed])))

@@ -1,0 +1,122 @@
+"""From P(component | evidence) to the distribution of other variables.
+
+`probabilities` is the aligned (slots, components) table. A row of `spans` is the first slot of a
+variable and the slot after its last.
+"""
+
+import numpy as np
+
+from ppl_nbe.mixture.kernels.posterior import normalize
+from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.simd import LINE_BYTES, load, store, total
+
+_LANES = LINE_BYTES // 8
+
+
+@kernel
+def condition(logs: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, float]:
+    """P(c | slots) as a (1, padded) array, and log P(slots), from a mixture's `log_terms`."""
+    size = logs.shape[1]
+    posterior, log_evidence = np.empty((1, size)), np.empty(1)
+    tiled = size - size % (4 * _LANES)
+    for c in range(0, tiled, 4 * _LANES):
+        _sum_terms(logs, slots, posterior, c, 4)
+    for c in range(tiled, size, _LANES):
+        _sum_terms(logs, slots, posterior, c, 1)
+    normalize(posterior, len(posterior), size, log_evidence)
+    return posterior, log_evidence[0]
+
+
+@kernel
+def _sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray, c: int, lines: int) -> None:
+    joint = load(logs, len(logs) - 1, c, lines)
+    for slot in slots:
+        joint += load(logs, slot, c, lines)
+    store(out, 0, c, joint)
+
+
+@kernel
+def conditional_joint(
+    logs: np.ndarray,
+    probabilities: np.ndarray,
+    slots: np.ndarray,
+    spans: np.ndarray,
+    out: np.ndarray,
+) -> float:
+    """A whole query in one call: write P(spans | slots) to `out`, and return log P(slots)."""
+    posterior, log_evidence = condition(logs, slots)
+    fill_joints(posterior, probabilities, spans, out)
+    return log_evidence
+
+
+@kernel
+def fill_joints(
+    posteriors: np.ndarray, probabilities: np.ndarray, spans: np.ndarray, out: np.ndarray
+) -> None:
+    """Write Σ_c posterior[c] Π_i P(x_i | c), for each row and configuration x, to the flat `out`.
+
+    Configurations are counted off like an odometer, and keep the products of their prefixes.
+    """
+    size, last = probabilities.shape[1], len(spans) - 1
+    prefixes = np.empty((last, size))
+    slots = np.empty(last, np.int64)
+    cell = 0
+    for row in range(len(posteriors)):
+        for level in range(last):
+            slots[level] = spans[level, 0]
+        changed = 0
+        while changed >= 0:
+            for level in range(changed, last):
+                for c in range(0, size, _LANES):
+                    before = (
+                        load(prefixes, level - 1, c, 1) if level else load(posteriors, row, c, 1)
+                    )
+                    store(prefixes, level, c, before * load(probabilities, slots[level], c, 1))
+            for slot in range(spans[last, 0], spans[last, 1]):
+                if last:
+                    out[cell] = _dot(prefixes, last - 1, probabilities, slot)
+                else:
+                    out[cell] = _dot(posteriors, row, probabilities, slot)
+                cell += 1
+            changed = last - 1
+            while changed >= 0 and slots[changed] + 1 == spans[changed, 1]:
+                slots[changed] = spans[changed, 0]
+                changed -= 1
+            if changed >= 0:
+                slots[changed] += 1
+
+
+@kernel
+def fill_gaps(
+    posteriors: np.ndarray,
+    first_row: int,
+    probabilities: np.ndarray,
+    bounds: np.ndarray,
+    means: np.ndarray,
+    codes: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """In a block of `Rows`, replace each unobserved code by its mode and each NaN by its mean."""
+    for i in range(len(posteriors)):
+        row = first_row + i
+        for column in range(len(codes)):
+            if codes[column, row] < 0:
+                best = -1.0
+                for slot in range(bounds[column], bounds[column + 1]):
+                    probability = _dot(posteriors, i, probabilities, slot)
+                    if probability > best:
+                        best, codes[column, row] = probability, slot - bounds[column]
+        for column in range(len(values)):
+            if np.isnan(values[column, row]):
+                values[column, row] = _dot(posteriors, i, means, column)
+
+
+@kernel
+def _dot(left: np.ndarray, i: int, right: np.ndarray, j: int) -> float:
+    """left[i] · right[j]. An aligned row has an odd number of lines: one, and then pairs."""
+    first = load(left, i, 0, 1) * load(right, j, 0, 1)
+    second = first * 0.0
+    for c in range(_LANES, right.shape[1], 2 * _LANES):
+        first += load(left, i, c, 1) * load(right, j, c, 1)
+        second += load(left, i, c + _LANES, 1) * load(right, j, c + _LANES, 1)
+    return total(first + second)

@@ -1,0 +1,113 @@
+"""A naive Bayes mixture, as an immutable value."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.exact import ExactMixture
+from ppl_nbe.mixture.questions import Questions
+from ppl_nbe.runtime.archive import Archive, reading_archive, write_archive
+from ppl_nbe.runtime.files import PathLike
+from ppl_nbe.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Questions):
+    """P(x) = Σ_c P(c) Π_i P(x_i | c): categorical and Gaussian variables under a hidden component.
+
+    Attributes:
+        weights: (components,) P(c).
+        probabilities: (states, components) P(state | c), for each categorical variable in turn.
+        means: (continuous variables, components).
+        variances: (continuous variables, components).
+
+    >>> from ppl_nbe import Schema
+    >>> schema = Schema.from_states({"sky": ["clear", "grey"], "rain": [False, True]})
+    >>> mixture = Mixture(schema, [0.5, 0.5], [[0.9, 0.2], [0.1, 0.8], [1.0, 0.4], [0.0, 0.6]])
+    >>> round(mixture.query("rain", given={"sky": "grey"})[True], 4)
+    0.5333
+    """
+
+    schema: Schema
+    weights: np.ndarray
+    probabilities: np.ndarray
+    means: np.ndarray = field(default_factory=lambda: np.empty(0))
+    variances: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        size, gaussians = np.size(self.weights), len(self.schema.continuous)
+        shapes = (size,), (int(self.schema.offsets[-1]), size), (gaussians, size), (gaussians, size)
+        for name, shape in zip(Components._fields, shapes, strict=True):
+            array = np.array(getattr(self, name), np.float64, order="C")
+            if array.shape != shape and (array.size or 0 not in shape):
+                raise InputError(f"the mixture's {name} have shape {array.shape}, not {shape}")
+            if not np.isfinite(array).all():
+                raise InputError(f"the mixture's {name} are not all finite")
+            array.flags.writeable = False
+            object.__setattr__(self, name, array.reshape(shape))
+        if not _is_distribution(self.weights):
+            raise InputError("the mixture's weights must be at least 0 and sum to one")
+        if (self.variances <= 0).any():
+            raise InputError("the mixture's variances must be above 0")
+        for position, variable in enumerate(self.schema):
+            if self.schema.sizes[position] and not _is_distribution(self.table(position)):
+                raise InputError(
+                    f"the probabilities of {variable.name!r} must be at least 0 and sum to one"
+                )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.schema, *self.components)
+
+    def __repr__(self) -> str:
+        return (
+            f"Mixture({self.n_components:,} components; {len(self.schema.categorical):,} "
+            f"categorical and {len(self.schema.continuous):,} continuous variables)"
+        )
+
+    @cached_property
+    def engine(self) -> ExactMixture:
+        return ExactMixture(self)
+
+    @property
+    def components(self) -> Components:
+        return Components(self.weights, self.probabilities, self.means, self.variances)
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        each = len(self.probabilities) - len(self.schema.categorical) + 2 * len(self.means)
+        return self.n_components * (each + 1) - 1
+
+    def table(self, position: int) -> np.ndarray:
+        """(states, components): P(state | c) for the categorical variable at this position."""
+        return self.probabilities[self.schema.offsets[position] : self.schema.offsets[position + 1]]
+
+    def gaussians(self, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each component's mean and standard deviation, for the continuous variable here."""
+        rank = self.schema.ranks[position]
+        return self.means[rank], np.sqrt(self.variances[rank])
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, for `load`. A failed write leaves an old file whole."""
+        write_archive(path, Archive("mixture", self.schema, self.components._asdict()))
+
+
+def load(path: PathLike) -> Mixture:
+    """Read a model that `Mixture.save` wrote. Nothing in the file is run."""
+    with reading_archive(path) as archive:
+        if archive.kind != "mixture":
+            raise InputError(f"it holds a {archive.kind}, not a mixture; try read_network")
+        return Mixture(archive.schema, *(archive.arrays[name] for name in Components._fields))
+
+
+def _is_distribution(array: np.ndarray) -> bool:
+    """Along the first axis."""
+    return bool(array.size and array.min() >= 0 and np.abs(array.sum(axis=0) - 1).max() < 1e-6)

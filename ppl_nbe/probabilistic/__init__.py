@@ -1,0 +1,1 @@
+"""The mixture as a Pyro model: enumeration, SVI and NUTS. Importing this loads torch."""

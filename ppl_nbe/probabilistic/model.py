@@ -1,0 +1,141 @@
+"""The mixture as a Pyro model: a plain function, with the component enumerated."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from ppl_nbe.errors import Declined
+from ppl_nbe.limits import MAX_PARAMETERS
+from ppl_nbe.mixture.model import Mixture
+from ppl_nbe.runtime.threads import blocks
+from ppl_nbe.tables.encoding import Rows, encode
+from ppl_nbe.tables.schema import Schema
+
+Device = str | torch.device
+
+# Enumeration holds a number for every component, row and variable. A GPU wants larger chunks.
+_CHUNK_CELLS = {"cpu": 2**20}
+_ACCELERATOR_CHUNK_CELLS = 2**26
+
+
+class Parameters(NamedTuple):
+    """A mixture as float64 tensors.
+
+    Attributes:
+        log_weights: (components,), or (rows, components) to give each row its own.
+        logits: (components, categorical variables, most states), padded with -inf.
+        means: (components, continuous variables).
+        scales: (components, continuous variables) standard deviations.
+    """
+
+    log_weights: Tensor
+    logits: Tensor
+    means: Tensor
+    scales: Tensor
+
+    @classmethod
+    def from_mixture(cls, mixture: Mixture, device: Device = "cpu") -> "Parameters":
+        states = state_mask(mixture.schema)
+        if states.size * mixture.n_components > MAX_PARAMETERS:
+            raise Declined(
+                f"padded to {states.shape[1]:,} states a variable, the Pyro model would have over "
+                f"{MAX_PARAMETERS:,} parameters"
+            )
+        padded = np.zeros((mixture.n_components, *states.shape))
+        padded[:, states] = mixture.probabilities.T
+        arrays = mixture.weights, padded, mixture.means.T, mixture.variances.T
+        weights, probabilities, means, variances = (torch.tensor(a, device=device) for a in arrays)
+        return cls(weights.log(), probabilities.log(), means, variances.sqrt())
+
+    def to_mixture(self, schema: Schema) -> Mixture:
+        tensors = self.log_weights.softmax(-1), self.logits.softmax(-1), self.means, self.scales
+        weights, padded, means, scales = (tensor.detach().cpu().numpy() for tensor in tensors)
+        return Mixture(schema, weights, padded[:, state_mask(schema)].T, means.T, scales.T**2)
+
+    def only(self, categorical: Sequence[int], continuous: Sequence[int]) -> "Parameters":
+        """The marginal on some variables of each kind, since the others sum to one."""
+        logits = self.logits[:, categorical]
+        return Parameters(
+            self.log_weights, logits, self.means[:, continuous], self.scales[:, continuous]
+        )
+
+
+class Observations(NamedTuple):
+    """A table as tensors.
+
+    Attributes:
+        codes: (rows, categorical variables); negative where unobserved.
+        values: (rows, continuous variables); NaN where unobserved.
+    """
+
+    codes: Tensor
+    values: Tensor
+
+    @classmethod
+    def from_table(cls, schema: Schema, table: Any, device: Device = "cpu") -> "Observations":
+        return cls.from_rows(encode(schema, table), device)
+
+    @classmethod
+    def from_rows(cls, rows: Rows, device: Device = "cpu") -> "Observations":
+        codes = torch.tensor(rows.codes.T, dtype=torch.int64, device=device)
+        return cls(codes, torch.tensor(rows.values.T, device=device))
+
+    def take(self, rows: Any) -> "Observations":
+        return Observations(self.codes[rows], self.values[rows])
+
+
+def naive_bayes(parameters: Parameters, data: Observations) -> None:
+    """Each row draws a hidden component, and then each of its cells from that component.
+
+    The sites are "component", "categorical" and "continuous", in the plate "rows".
+    """
+    with pyro.plate("rows", len(data.codes), device=str(data.codes.device)):
+        prior = dist.Categorical(logits=parameters.log_weights)
+        component = pyro.sample("component", prior, infer={"enumerate": "parallel"})
+        if data.codes.shape[1]:
+            cells = dist.Categorical(logits=parameters.logits[component], validate_args=False)
+            observed = cells.mask(data.codes >= 0).to_event(1)
+            pyro.sample("categorical", observed, obs=data.codes.clamp(min=0))
+        if data.values.shape[1]:
+            normal = dist.Normal(parameters.means[component], parameters.scales[component])
+            observed = normal.mask(~data.values.isnan()).to_event(1)
+            pyro.sample("continuous", observed, obs=data.values.nan_to_num())
+
+
+def log_joints(parameters: Parameters, data: Observations) -> Tensor:
+    """(rows, components): log P(row, component), from one enumerated run of `naive_bayes`."""
+    enumerated = poutine.enum(naive_bayes, first_available_dim=-2)
+    trace = poutine.trace(enumerated).get_trace(parameters, data)
+    sites: list[Any] = [
+        trace.nodes[name] for name in ("component", "categorical", "continuous") if name in trace
+    ]
+    terms = [site["fn"].log_prob(site["value"]) for site in sites]
+    return sum(terms[1:], terms[0]).T
+
+
+def row_chunks(parameters: Parameters, rows: int, extra: int = 0) -> list[slice]:
+    """Slices of rows whose enumeration, with `extra` cells a component, takes bounded memory."""
+    size, variables, _ = parameters.logits.shape
+    budget = _CHUNK_CELLS.get(parameters.logits.device.type, _ACCELERATOR_CHUNK_CELLS)
+    return blocks(
+        rows, math.ceil(budget / (size * (variables + parameters.means.shape[1] + extra + 1)))
+    )
+
+
+def log_likelihoods(parameters: Parameters, data: Observations) -> Tensor:
+    """(rows,): log P(row), the component summed out."""
+    chunks = row_chunks(parameters, len(data.codes))
+    return torch.cat([log_joints(parameters, data.take(chunk)).logsumexp(-1) for chunk in chunks])
+
+
+def state_mask(schema: Schema) -> np.ndarray:
+    """(categorical variables, most states): true for a state, false for padding."""
+    sizes = np.diff(schema.bounds)
+    return np.arange(sizes.max(initial=1)) < sizes[:, None]
