@@ -7,11 +7,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ppl_nbe.errors import InputError, listing
-from ppl_nbe.tables.column_types import Columns, infer_schema
+from ppl_nbe.errors import InputError
+from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import Unknown, as_frame, encode
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed
+from ppl_nbe_baselines.networks.checks import require_categorical
 from ppl_nbe_baselines.networks.network import Network
 
 
@@ -20,6 +21,8 @@ class NetworkLearner(DensityMixin, BaseEstimator):
 
     categorical: Columns
     continuous: Columns
+    refit: bool
+    missing: Missing = "state"
     network_: Network
 
     def score_samples(self, X: Any, unknown: Unknown = "impossible") -> np.ndarray:
@@ -29,7 +32,8 @@ class NetworkLearner(DensityMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log probability of the rows."""
-        return float(self.score_samples(X).mean())
+        check_is_fitted(self)
+        return self.network_.score(X)
 
     def sample(self, n: int, seed: Seed = None) -> pd.DataFrame:
         """Draw `n` rows from the network."""
@@ -37,7 +41,7 @@ class NetworkLearner(DensityMixin, BaseEstimator):
         return self.network_.sample(n, seed)
 
     def _encode(self, train: Any, validation: Any) -> tuple[Schema, list[np.ndarray]]:
-        """The schema, in which missing is one more state, and the codes of each table given."""
+        """The schema, and the codes of each table given."""
         frames = [as_frame(table) for table in (train, validation) if table is not None]
         if not all(map(len, frames)):
             raise InputError("the training rows, and the validation rows if given, cannot be empty")
@@ -45,30 +49,19 @@ class NetworkLearner(DensityMixin, BaseEstimator):
             _stack(frames),
             categorical=self.categorical,
             continuous=self.continuous,
-            missing="state",
+            missing=self.missing,
         )
         require_categorical(schema)
         return schema, [encode(schema, frame).codes for frame in frames]
 
-    def _encode_together(
-        self, train: Any, validation: Any, refit: bool
-    ) -> tuple[Schema, np.ndarray]:
+    def _encode_together(self, train: Any, validation: Any) -> tuple[Schema, np.ndarray]:
         """For a learner that tunes nothing: the schema, and the rows to learn from."""
         schema, parts = self._encode(train, validation)
-        return schema, np.hstack(parts) if refit else parts[0]
+        return schema, np.hstack(parts) if self.refit else parts[0]
 
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return frames[0] if len(frames) == 1 else pd.concat(frames)[frames[0].columns]
-
-
-def require_categorical(schema: Schema) -> None:
-    if schema.continuous:
-        raise InputError(
-            "a network takes categorical columns, and these are continuous: "
-            f"{listing(variable.name for variable in schema.continuous)}; bin them with "
-            "nbe.Discretizer, or name them in categorical= if their values are codes"
-        )
 
 
 def require_positive(**settings: Any) -> None:

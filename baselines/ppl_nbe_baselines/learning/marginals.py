@@ -2,13 +2,10 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.splits import Seed
+from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
 from ppl_nbe_baselines.learning.learner import NetworkLearner, require_positive
-from ppl_nbe_baselines.networks.conditionals import Table
-from ppl_nbe_baselines.networks.network import Network
 
 
 class Marginals(NetworkLearner):
@@ -42,10 +39,8 @@ class Marginals(NetworkLearner):
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Count the rows of `X`, and those of `validation` if `refit` is set."""
         require_positive(pseudo_count=self.pseudo_count)
-        schema, codes = self._encode_together(X, validation, self.refit)
-        tables = []
-        for column, size in zip(codes, schema.sizes, strict=True):
-            counts = np.bincount(column, minlength=size) + self.pseudo_count
-            tables.append(Table((), counts / counts.sum()))
-        self.network_ = Network(schema, tuple(tables))
+        schema, codes = self._encode_together(X, validation)
+        families = [(child,) for child in range(len(schema))]
+        counts = count_families(schema, families, codes)
+        self.network_ = estimate(schema, families, counts, self.pseudo_count)
         return self

@@ -67,7 +67,7 @@ class TreeNetwork(NetworkLearner):
         self._trials: list[tuple[float, float, int]] = []
         if self.kappa is not None:
             self.kappa_ = self.kappa
-            self.network_ = self._grow(*self._encode_together(X, validation, self.refit))
+            self.network_ = self._grow(*self._encode_together(X, validation))
         else:
             schema, parts = self._encode(X, validation)
             if validation is None:
