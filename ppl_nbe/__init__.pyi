@@ -1,3 +1,4 @@
+from .diagnostics.verdict import diagnose as diagnose
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import DataWarning as DataWarning
 from .errors import Declined as Declined

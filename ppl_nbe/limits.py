@@ -35,3 +35,12 @@ MAX_HILL_CLIMB_VARIABLES = 150
 
 MAX_DRAWN_ITEMS = 2_000
 """Nodes and edges in the drawing of a network."""
+
+MAX_BLOCK_CELLS = 2**23
+"""Cells that `Gibbs` may sum over to block tied variables, unless `block_cells` says otherwise."""
+
+MAX_CHAINS = 1_000
+"""Chains of one sampler."""
+
+MAX_DRAW_BYTES = 2**28
+"""Memory for the recorded draws of one query."""

@@ -1,0 +1,221 @@
+"""A product of tables and decision trees in flat arrays: the form that every kernel reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_nbe.runtime.jit import inlined, kernel
+from ppl_nbe_baselines.networks.conditionals import Table, Tree
+from ppl_nbe_baselines.networks.markov import MarkovNetwork
+from ppl_nbe_baselines.networks.network import Network
+
+NONE = -1
+"""No state, no variable or no tree, according to the array that holds it."""
+
+LOG_TINY = -650.0
+"""A product whose logarithm may fall below this is taken in logarithms. Floats end near -708."""
+
+unsigned = np.uint64
+"""An index cast to this type skips numba's test for negative indices, which slows hot loops."""
+
+
+class FactorGraph(NamedTuple):
+    """P(x) ∝ Π factor(x), each factor a table or a tree with values from 0 to 1.
+
+    An *edge* joins a factor to one variable of its scope. A table's value at x is
+    `values[starts[f] + Σ strides[edge] * x[scopes[edge]]]`. A tree's test is a variable in `nodes`
+    followed by a branch for each state: a later test if not negative, else the leaf
+    `values[~branch]`. The tree of a conditional tests the child last.
+
+    Attributes:
+        sizes: (variables,) the number of states.
+        bounds: (factors + 1,) each factor's first edge.
+        scopes: (edges,) the variable.
+        strides: (edges,) its stride in the table; 0 in a tree.
+        starts: (factors + 1,) each factor's first value.
+        roots: (factors,) a tree's first test; NONE for a table.
+        heads: (factors,) the variable whose conditional distribution this is, else NONE.
+        nodes: The tests of all trees.
+        values: float64; the cells of all tables and the leaves of all trees.
+    """
+
+    sizes: np.ndarray
+    bounds: np.ndarray
+    scopes: np.ndarray
+    strides: np.ndarray
+    starts: np.ndarray
+    roots: np.ndarray
+    heads: np.ndarray
+    nodes: np.ndarray
+    values: np.ndarray
+
+
+def flatten(network: Network | MarkovNetwork) -> FactorGraph:
+    """The factor graph of a whole network."""
+    sizes = network.schema.sizes
+    factors: list[tuple[tuple[int, ...], np.ndarray | Tree]]
+    if isinstance(network, MarkovNetwork):
+        factors = [(scope, values / (values.max() or 1)) for scope, values in network.factors]
+        heads = np.full(len(factors), NONE)
+    else:
+        factors = [
+            ((*c.parents, child), c.probabilities if isinstance(c, Table) else c)
+            for child, c in enumerate(network.conditionals)
+        ]
+        heads = np.arange(len(factors))
+
+    bounds, starts, roots, node_count = [0], [0], [], 0
+    scopes, strides, nodes, values = [], [], [np.empty(0, int)], [np.empty(0)]
+    for scope, factor in factors:
+        scopes += scope
+        if isinstance(factor, Tree):
+            roots.append(node_count)
+            strides += [0] * len(scope)
+            nodes.append(_tree_nodes(factor, scope[-1], sizes, node_count, starts[-1]))
+            values.append(factor.distributions.ravel())
+            node_count += len(nodes[-1])
+        else:
+            roots.append(NONE)
+            strides += table_strides(factor.shape)
+            values.append(factor.ravel())
+        bounds.append(len(scopes))
+        starts.append(starts[-1] + len(values[-1]))
+    indices = (sizes, bounds, scopes, strides, starts, roots, heads, np.concatenate(nodes))
+    return FactorGraph._make([*(np.array(a, np.int64) for a in indices), np.concatenate(values)])
+
+
+def table_strides(shape: tuple[int, ...] | list[int]) -> list[int]:
+    """The strides of a table whose last axis varies fastest.
+
+    >>> table_strides((4, 2, 3))
+    [6, 3, 1]
+    """
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
+
+
+def _tree_nodes(tree: Tree, child: int, sizes: np.ndarray, root: int, start: int) -> np.ndarray:
+    """The tree's tests, and then for each leaf a test of the child."""
+    leaves, states = tree.distributions.shape
+    widths = sizes[tree.tested]
+    firsts = np.cumsum(widths) - widths
+    branches = tree.branches[np.repeat(tree.starts - firsts, widths) + np.arange(widths.sum())]
+    leaf_places = len(widths) + len(branches) + (1 + states) * np.arange(leaves)
+    # With the leaves reversed at the end, the branch ~leaf indexes its own place.
+    places = root + np.concatenate([firsts + np.arange(len(widths)), leaf_places[::-1]])
+    cells = start + np.arange(leaves * states).reshape(leaves, states)
+    child_tests = np.column_stack([np.full(leaves, child), ~cells])
+    return np.concatenate([np.insert(places[branches], firsts, tree.tested), child_tests.ravel()])
+
+
+@kernel
+def integers(count: int, value: int) -> np.ndarray:
+    """`np.full` for int64. Each form of allocation that a kernel uses is compiled anew."""
+    array = np.empty(count, np.int64)
+    for index in range(count):
+        array[index] = value
+    return array
+
+
+@kernel
+def reals(count: int, value: float) -> np.ndarray:
+    """`np.full` for float64."""
+    array = np.empty(count, np.float64)
+    for index in range(count):
+        array[index] = value
+    return array
+
+
+ZERO, UNSET = np.int64(0), np.int64(NONE)
+"""Arguments for `integers`: numba would compile it again for each literal that it is given."""
+
+
+@inlined
+def leaf(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
+    """The place in `values` that a full state reaches from a test."""
+    while node >= 0:
+        node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
+    return ~node
+
+
+@kernel
+def first_slots(sizes: np.ndarray) -> np.ndarray:
+    """(variables + 1,) where each variable's states begin in an array with all states."""
+    offsets = integers(len(sizes) + 1, ZERO)
+    for variable in range(len(sizes)):
+        offsets[variable + 1] = offsets[variable] + sizes[variable]
+    return offsets
+
+
+@kernel
+def incidence(
+    variables: int, bounds: np.ndarray, scopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The edges by variable: (variables + 1,) each one's first, then each edge's factor and id."""
+    degrees = integers(variables, ZERO)
+    for edge in range(len(scopes)):
+        degrees[scopes[edge]] += 1
+    firsts = first_slots(degrees)
+    factors, edges = integers(len(scopes), ZERO), integers(len(scopes), ZERO)
+    for factor in range(len(bounds) - 1):
+        for edge in range(bounds[factor], bounds[factor + 1]):
+            variable = scopes[edge]
+            place = firsts[variable + 1] - degrees[variable]
+            degrees[variable] -= 1
+            factors[place], edges[place] = factor, edge
+    return firsts, factors, edges
+
+
+@kernel
+def extremes(starts: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each factor: its least positive value, its greatest, and its number of zeros."""
+    count = len(starts) - 1
+    lows, highs, zeros = reals(count, 1.0), reals(count, 0.0), integers(count, ZERO)
+    for factor in range(count):
+        low, high, empty = 1.0, 0.0, 0
+        for cell in range(starts[factor], starts[factor + 1]):
+            value = values[unsigned(cell)]
+            low = min(low, value if value > 0 else 1.0)
+            high = max(high, value)
+            empty += value == 0
+        lows[factor], highs[factor], zeros[factor] = low, high, empty
+    return lows, highs, zeros
+
+
+@kernel
+def tabulate(
+    graph: FactorGraph, factor: int, edges: np.ndarray, state: np.ndarray, table: np.ndarray
+) -> None:
+    """Fill `table` with a factor's values as the variables on some of its edges vary.
+
+    The rest of its scope is read from `state`, where the varying variables are left as NONE.
+    """
+    sizes, bounds, scopes, strides, starts, roots, _, nodes, values = graph
+    root, cell = roots[factor], starts[factor]
+    for edge in edges:
+        state[scopes[edge]] = 0
+    for edge in range(bounds[factor], bounds[factor + 1]):
+        cell += strides[edge] * state[scopes[edge]]
+    # The last variable is a loop of its own, which for a table is a plain copy.
+    last = edges[-1] if len(edges) else NONE
+    run, stride = (sizes[scopes[last]], strides[last]) if len(edges) else (1, 0)
+    for first in range(0, len(table), run):
+        for code in range(run):
+            if root == NONE:
+                table[unsigned(first + code)] = values[unsigned(cell + code * stride)]
+            else:
+                if last != NONE:
+                    state[scopes[last]] = code
+                table[first + code] = values[leaf(nodes, root, state)]
+        for axis in range(len(edges) - 2, -1, -1):
+            variable = scopes[edges[axis]]
+            state[variable] += 1
+            cell += strides[edges[axis]]
+            if state[variable] < sizes[variable]:
+                break
+            state[variable] = 0
+            cell -= strides[edges[axis]] * sizes[variable]
+    for edge in edges:
+        state[scopes[edge]] = NONE

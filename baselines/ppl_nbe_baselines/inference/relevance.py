@@ -1,0 +1,163 @@
+"""Which variables and factors can affect the answer to a query."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_nbe.runtime.jit import kernel
+from ppl_nbe_baselines.inference.graph import NONE, UNSET, ZERO, FactorGraph, integers
+
+BARREN, SEPARATED, RELEVANT = 0, 1, 2
+"""What a variable or a factor is to a query.
+
+Barren: it has no target and no evidence at or below it, so it sums to one. Separated: the evidence
+cuts it off from the targets, so it can only rule the evidence out. Relevant: the rest.
+"""
+
+
+class Topology(NamedTuple):
+    """What is worked out once for a whole network.
+
+    Attributes:
+        order: (variables,) parents before children.
+        firsts, factors: The factors around each variable, as from `incidence`.
+        zeros: (factors,) the number of zeros in each.
+        owners, codes: (slots,) the variable and the state that each slot stands for.
+    """
+
+    order: np.ndarray
+    firsts: np.ndarray
+    factors: np.ndarray
+    zeros: np.ndarray
+    owners: np.ndarray
+    codes: np.ndarray
+
+
+class Relevance(NamedTuple):
+    """A network's parts, sorted for one query.
+
+    Attributes:
+        state: (variables,) the observed states; NONE elsewhere.
+        variables: (variables,) BARREN, SEPARATED or RELEVANT; observed ones count as barren.
+        factors: (factors,) likewise; a separated factor with no zero counts as barren.
+        live: (edges,) for factors that are not barren: 1 if the variable is free and, under the
+            evidence, still read.
+    """
+
+    state: np.ndarray
+    variables: np.ndarray
+    factors: np.ndarray
+    live: np.ndarray
+
+
+@kernel
+def sort_parts(
+    graph: FactorGraph,
+    topology: Topology,
+    slots: np.ndarray,
+    weighted: np.ndarray,
+    targets: np.ndarray,
+) -> tuple[Relevance, bool]:
+    """Sort a network's parts for some targets, given observed slots and weighted variables.
+
+    Also says whether any factor is separated.
+    """
+    sizes, bounds, scopes, _, _, roots, heads, nodes, _ = graph
+    order, firsts, around, zeros, owners, codes = topology
+    state, variables = integers(len(sizes), UNSET), integers(len(sizes), ZERO)
+    for slot in slots:
+        state[owners[slot]] = codes[slot]
+        variables[owners[slot]] = SEPARATED
+    for variable in weighted:
+        variables[variable] = SEPARATED
+    for variable in targets:
+        variables[variable] = RELEVANT
+    for rank in range(len(order) - 1, -1, -1):
+        variable = order[rank]
+        for place in range(firsts[variable], firsts[variable + 1]):
+            if variables[variable] != BARREN:
+                break
+            head = heads[around[place]]
+            if head == NONE or variables[head] != BARREN:
+                variables[variable] = SEPARATED
+
+    factors, live = integers(len(roots), ZERO), np.empty(len(scopes), np.int64)
+    read_by, stack = integers(len(sizes), UNSET), np.empty(len(nodes), np.int64)
+    queue, reached = np.empty(len(sizes), np.int64), len(targets)
+    for place in range(reached):
+        queue[place] = targets[place]
+    done = 0
+    while done < reached:
+        variable = queue[done]
+        done += 1
+        for place in range(firsts[variable], firsts[variable + 1]):
+            factor = around[place]
+            if factors[factor] or (heads[factor] != NONE and variables[heads[factor]] == BARREN):
+                continue
+            if roots[factor] != NONE:
+                _mark_tested(sizes, nodes, roots[factor], state, read_by, factor, stack)
+                if read_by[variable] != factor:
+                    continue
+            factors[factor] = RELEVANT
+            for edge in range(bounds[factor], bounds[factor + 1]):
+                other = scopes[edge]
+                read = roots[factor] == NONE or read_by[other] == factor
+                live[edge] = read and state[other] == NONE
+                if live[edge] and variables[other] != RELEVANT:
+                    variables[other] = RELEVANT
+                    queue[reached] = other
+                    reached += 1
+
+    separated = False
+    for factor in range(len(roots)):
+        head = heads[factor]
+        if zeros[factor] and not factors[factor] and (head == NONE or variables[head] != BARREN):
+            factors[factor], separated = SEPARATED, True
+            if roots[factor] != NONE:
+                _mark_tested(sizes, nodes, roots[factor], state, read_by, factor, stack)
+            for edge in range(bounds[factor], bounds[factor + 1]):
+                read = roots[factor] == NONE or read_by[scopes[edge]] == factor
+                live[edge] = read and state[scopes[edge]] == NONE
+    for slot in slots:
+        variables[owners[slot]] = BARREN
+    return Relevance(state, variables, factors, live), separated
+
+
+@kernel
+def _mark_tested(
+    sizes: np.ndarray,
+    nodes: np.ndarray,
+    root: int,
+    state: np.ndarray,
+    marks: np.ndarray,
+    mark: int,
+    stack: np.ndarray,
+) -> None:
+    """Mark the free variables that a tree tests on the paths that the evidence leaves open."""
+    stack[0], height = root, 1
+    while height:
+        height -= 1
+        node = skip_observed(nodes, stack[height], state)
+        if node >= 0:
+            marks[nodes[node]] = mark
+            for code in range(sizes[nodes[node]]):
+                if nodes[node + 1 + code] >= 0 and first_twin(nodes, node, code) == code:
+                    stack[height] = nodes[node + 1 + code]
+                    height += 1
+
+
+@kernel
+def skip_observed(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
+    """Follow the evidence down a tree, to a leaf or to a test of a free variable."""
+    while node >= 0 and state[nodes[node]] != NONE:
+        node = nodes[node + 1 + state[nodes[node]]]
+    return node
+
+
+@kernel
+def first_twin(nodes: np.ndarray, node: int, code: int) -> int:
+    """The first state that takes the same branch of a test as `code` does."""
+    twin = 0
+    while nodes[node + 1 + twin] != nodes[node + 1 + code]:
+        twin += 1
+    return twin

@@ -1,0 +1,1 @@
+"""Monte Carlo engines: Gibbs, Metropolis-Hastings and likelihood weighting."""

@@ -1,0 +1,174 @@
+"""The Markov chains of one query: where they start, how they advance, what they leave in doubt."""
+
+import math
+import time
+
+import numpy as np
+
+from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
+from ppl_nbe_baselines.inference.conditioning import Conditioned
+from ppl_nbe_baselines.inference.feasibility import repair
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
+from ppl_nbe_baselines.sampling.blocks import TIE, form_block
+from ppl_nbe_baselines.sampling.forward import sample_forward
+from ppl_nbe_baselines.sampling.sampler import WORK_A_SECOND
+from ppl_nbe_baselines.sampling.schedule import STATES, TALLY, VARIABLE, VISITS, lay_out
+from ppl_nbe_baselines.sampling.streams import counters
+from ppl_nbe_baselines.sampling.sweeps import GRAIN, Factors, Record, sweep
+
+MAX_WALKER_RHAT = 1.05
+"""The bound for variables that were not asked for. It is wider, since there can be thousands."""
+
+_WORK_FOR_THREADS = 1_000_000
+_NO_VALUES = np.empty(0)
+
+
+class Chains:
+    """Several chains over a conditioned graph, which advance in step.
+
+    Attributes:
+        draws: The draws that each chain has recorded.
+        memoryless: Whether no walker has another for a neighbour, so that Gibbs draws are
+            independent from the first sweep on.
+        tied: Whether some walker is tied to others, so that the chains may stick.
+        may_be_cut: Whether zeros join walkers, so that some states may be out of a chain's reach.
+    """
+
+    def __init__(
+        self,
+        conditioned: Conditioned,
+        key: bytes,
+        count: int,
+        *,
+        block_cells: int,
+        dispersed: bool,
+        metropolis: bool,
+    ):
+        graph, log_values, readers, block, constraints, sways = form_block(
+            conditioned.graph, block_cells
+        )
+        in_logs = len(log_values) > 0
+        self.factors = Factors(
+            graph.roots, graph.nodes, log_values if in_logs else graph.values, in_logs
+        )
+        self.schedule = lay_out(graph, readers, block, conditioned.targets)
+        self.metropolis, self.sways, self.count, self.draws = metropolis, sways, count, 0
+        strongest = max(sways.tolist())
+        self.memoryless = strongest == 0 and not metropolis
+        self.tied, self.may_be_cut = strongest > TIE, strongest == math.inf
+
+        streams = counters(key, count + 1)
+        if self.memoryless:
+            states = np.zeros((count, len(sways)), np.int64)
+        else:
+            states = _starts(conditioned.graph, streams[-1], count, dispersed)
+        if constraints.any():
+            for state in states:
+                repair(graph, constraints, state)
+        ends = self.schedule.steps[-1].tolist()
+        self.slots, walker_slots = ends[TALLY], ends[VISITS]
+        self.record = Record(
+            states,
+            streams[:count],
+            np.empty((len(conditioned.targets), count, 0), np.int32),
+            np.empty((count, 0, self.slots)),
+            np.zeros((count, walker_slots), np.int64),
+        )
+        self._memos: dict[int, np.ndarray] = {}
+
+    @property
+    def work_a_draw(self) -> int:
+        """About how many table cells are read to advance all the chains by one sweep."""
+        return self.count * self.schedule.cost
+
+    @property
+    def bytes_a_draw(self) -> float:
+        """The memory that one more draw of every chain takes."""
+        return self.count * (4 * len(self.schedule.targets) + 8 * self.slots / GRAIN)
+
+    def advance(self, burn_in: int, draws: int, deadline: float) -> None:
+        """Sweep `burn_in` times and record `draws` more; past the deadline, record only a few."""
+        first, last = self.draws - (0 if self.memoryless else burn_in), self.draws + draws
+        self._resize(last)
+        while first < last:
+            seconds = min(0.5, (deadline - time.perf_counter()) / 2)
+            if seconds <= 0:
+                first, last = max(first, 0), min(last, max(first, GRAIN))
+            sweeps = max(1, int(seconds * WORK_A_SECOND / self.work_a_draw))
+            self._sweep(first, min(first + sweeps, last))
+            first += sweeps
+        self.draws = last
+        self._resize(last)
+
+    def doubt(self) -> tuple[int, float]:
+        """A walker that shows the chains not to have mixed, and its R-hat; else NONE.
+
+        The R-hat is NaN for a tied walker that never moved.
+        """
+        if self.memoryless:
+            return NONE, 1.0
+        return _doubt(self.schedule.steps, self.record.visits, self.sways, self.draws)
+
+    def _sweep(self, first: int, last: int) -> None:
+        def run(group: slice) -> None:
+            if group.start not in self._memos:
+                self._memos[group.start] = np.zeros(self.schedule.memo_cells)
+            model = self.factors, self.schedule, self.record, self._memos[group.start]
+            sweep(*model, self.metropolis, group.start, group.stop, first, last)
+
+        if (last - first) * self.work_a_draw < _WORK_FOR_THREADS:
+            run(slice(0, self.count))
+        else:
+            parallel_map(run, blocks(self.count, -(-self.count // thread_count())))
+
+    def _resize(self, draws: int) -> None:
+        states, streams, old_codes, old_counts, visits = self.record
+        if draws == old_codes.shape[2]:
+            return
+        codes = np.empty((len(old_codes), self.count, draws), np.int32)
+        partial_counts = np.zeros((self.count, -(-draws // GRAIN), self.slots))
+        if self.draws:
+            rows = -(-self.draws // GRAIN)
+            codes[..., : self.draws] = old_codes[..., : self.draws]
+            partial_counts[:, :rows] = old_counts[:, :rows]
+        self.record = Record(states, streams, codes, partial_counts, visits)
+
+
+def _starts(graph: FactorGraph, stream: np.uint64, count: int, dispersed: bool) -> np.ndarray:
+    """(chains, variables): each variable drawn given its parents.
+
+    With `dispersed`, every second chain is instead the one before it with each variable moved on
+    by a random number of states: it is unlikely to lie in the same mode.
+    """
+    variables = len(graph.sizes)
+    codes = np.empty((variables, count), np.int32)
+    sample_forward(graph, _NO_VALUES, stream, np.arange(variables), codes, _NO_VALUES)
+    states = codes.T.astype(np.int64, order="C")
+    if dispersed:
+        noise = counters(stream.tobytes(), count // 2 * variables).view(np.int64)
+        shifts = 1 + noise.reshape(-1, variables) % np.maximum(graph.sizes - 1, 1)
+        states[1::2] = (states[: count - 1 : 2] + shifts) % graph.sizes
+    return states
+
+
+@kernel
+def _doubt(
+    steps: np.ndarray, visits: np.ndarray, sways: np.ndarray, draws: int
+) -> tuple[int, float]:
+    chains = len(visits)
+    worst, worst_rhat, still = NONE, MAX_WALKER_RHAT, NONE
+    for step in range(len(steps) - 1):
+        variable, first = steps[step, VARIABLE], steps[step, VISITS]
+        for slot in range(first, first + steps[step, STATES] if first != NONE else first):
+            total, within, between = 0, 0.0, 0.0
+            for chain in range(chains):
+                total += visits[chain, slot]
+                within += visits[chain, slot] * (draws - visits[chain, slot]) / chains
+            for chain in range(chains):
+                between += (visits[chain, slot] - total / chains) ** 2 / max(chains - 1, 1)
+            if total == chains * draws and sways[variable] > TIE and steps[step, STATES] > 1:
+                still = variable
+            if between > 0 and math.sqrt(1 + between / within) > worst_rhat:
+                worst, worst_rhat = variable, math.sqrt(1 + between / within)
+    return (worst, worst_rhat) if worst != NONE or still == NONE else (still, math.nan)
