@@ -10,7 +10,7 @@ import pandas as pd
 
 from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.columns import unfit
-from ppl_nbe.tables.columns.cells import Tally, strays, tally
+from ppl_nbe.tables.columns.cells import Tally, are_stray, strays, tally
 from ppl_nbe.tables.columns.resolution import resolution
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.encoding import as_frame, column_arrays
@@ -162,8 +162,7 @@ def _are_amounts(name: Label, found: Tally) -> bool:
     """Whether a column is measurements, with at most a few words among them."""
     finite = found.where(np.isfinite(found.numbers))
     words = found.counts[found.words]
-    # One word throughout, such as "unknown", is a way to write a missing cell.
-    if words.sum() > finite.counts.sum() / (1 if len(words) == 1 else 4):
+    if not are_stray(words.sum(), len(words), finite.counts.sum()):
         return False
     if (finite.numbers != finite.numbers.round()).any():
         return True

@@ -91,6 +91,11 @@ class Discretizer(TransformerMixin, BaseEstimator):
         """The table as pandas categoricals, without the columns that `fit` left out."""
         check_is_fitted(self)
         frame = as_frame(X)
+        if not isinstance(X, pd.DataFrame) and frame.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
         schema = with_new_states(self.schema_, frame)
         rows = encode(schema, frame)
         columns = {}

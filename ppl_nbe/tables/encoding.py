@@ -195,6 +195,11 @@ def _check_columns(
     hidden: Collection[int],
     evidence: bool,
 ) -> None:
+    fitted = (*schema.names, *schema.ignored)
+    numbered = frame.shape[1] > len(fitted) and set(fitted) == set(range(len(fitted)))
+    if numbered and frame.columns.dtype.kind == "i":
+        # With no names to go by, there is no telling which columns are the extra ones.
+        raise InputError(f"the table has {frame.shape[1]} columns and the model has {len(fitted)}")
     if evidence and len(columns) < frame.shape[1]:
         ignored, matched = LabelIndex(schema.ignored), set(columns.values())
         for column, name in enumerate(distinct_names(frame.columns.tolist())):

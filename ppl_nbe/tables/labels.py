@@ -21,6 +21,8 @@ NO_NUMBER = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"
 
 TRUTH = {"true": True, "false": False}
 
+_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")  # The minus sign, and full-width forms.
+
 # Pairs of alleles, such as Aa, A/a and AaBb, whose letter case is their meaning.
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
 
@@ -48,6 +50,7 @@ def as_number(label: Label) -> float | None:
             return math.nan
         if "_" in label:
             return None
+        label = label.translate(_SIGNS)
     try:
         return float(label)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):

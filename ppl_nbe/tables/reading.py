@@ -45,12 +45,13 @@ class TableFile(NamedTuple):
 
     Attributes:
         frame: The typed table.
-        cells: Gives the same rows and columns as the file spells them.
+        cells: Gives the same rows and columns as the file spells them. None for a format that
+            stores each column's type, where they are those of `frame`.
         separator: None unless the file is delimited text, and so `cells` all text.
     """
 
     frame: pd.DataFrame
-    cells: Callable[[], pd.DataFrame]
+    cells: Callable[[], pd.DataFrame] | None = None
     header: bool = True
     separator: str | None = None
     decimal: str = "."
@@ -117,7 +118,7 @@ def _read(path: Path, options: ReadOptions, notes: list[str]) -> TableFile:
         case _:
             grid = read_delimited(_text(path, options.encoding, notes).encode(), options, notes)
             return _from_grid(grid, options, notes)
-    return TableFile(frame, frame.copy)
+    return TableFile(frame)
 
 
 def _content(path: Path) -> bytes:

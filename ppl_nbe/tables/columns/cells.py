@@ -66,6 +66,14 @@ def tally_positions(positions: np.ndarray, labels: list[Label]) -> Tally:
     )
 
 
+def are_stray(words: int, distinct_words: int, numbers: int) -> bool:
+    """Whether so many cells of words leave a column one of numbers.
+
+    One word throughout, such as "unknown", is a way to write a missing cell, and may be commoner.
+    """
+    return words * (1 if distinct_words == 1 else 4) <= numbers
+
+
 def strays(name: Label, found: Tally) -> str | None:
     """A note on the words and infinities in a column of numbers, if it has any.
 

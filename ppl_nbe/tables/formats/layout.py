@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import pairwise
+from itertools import islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from ppl_nbe.errors import InputError, listing
@@ -59,7 +59,7 @@ def find_layout(head: list[Row], header: bool | None, notes: list[str]) -> Layou
     width = usual_width(head)
     used = [j for j in range(width) if any("".join(row.cells[j : j + 1]).strip() for row in head)]
     start = _header_below_titles(head, used, width) if header is not False else 0
-    while not start and _is_title(head[0], width):
+    while not start and _is_title(head, used, width):
         notes.append(f"{head[0]} is not part of the table and was skipped")
         title, head = head[0], head[1:]
         adjoins = title.number + 1 == head[0].number and len(title.cells) + 1 == width
@@ -89,8 +89,11 @@ def wrong_width(row: Row, width: int) -> InputError:
     )
 
 
-def _is_title(row: Row, width: int) -> bool:
-    return len(row.cells) < width and 2 * row.filled <= width
+def _is_title(rows: list[Row], used: list[int], width: int) -> bool:
+    """Whether the first row is short, or has one cell, which is a word over numbers."""
+    if len(rows[0].cells) < width:
+        return 2 * rows[0].filled <= width
+    return rows[0].filled == 1 and len(used) > 2 and _WORD_OVER_NUMBERS in _votes(rows, used)
 
 
 def _header_below_titles(head: list[Row], used: list[int], width: int) -> int:
@@ -131,6 +134,8 @@ def _is_header(rows: list[Row], used: list[int]) -> bool:
 
 
 def _is_second_header(rows: list[Row], used: list[int]) -> bool:
+    if any(cell[:1].isdigit() and as_number(cell) is not None for cell in rows[0].cells):
+        return False
     votes = _votes(rows, used)
     return _WORD_OVER_NUMBERS in votes and min(votes) >= 0 and sum(vote > 0 for vote in votes) > 1
 
@@ -147,11 +152,9 @@ def _votes(rows: list[Row], used: list[int]) -> list[float]:
     # Files that were joined end to end repeat their header, which must not make it look usual.
     if 10 * below.count(top) < len(below):
         below = [cells for cells in below if cells != top]
-    return [
-        _vote(top[j].strip(), Counter(cells[j].strip() for cells in below if j < len(cells)))
-        for j in used[:_JUDGED_COLUMNS]
-        if j < len(top)
-    ]
+    judged = [j for j in used[:_JUDGED_COLUMNS] if j < len(top)]
+    columns = list(islice(zip_longest(top, *below, fillvalue=""), max(judged, default=0) + 1))
+    return [_vote(top[j].strip(), Counter(map(str.strip, columns[j][1:]))) for j in judged]
 
 
 def _vote(cell: str, column: Counter[str]) -> float:

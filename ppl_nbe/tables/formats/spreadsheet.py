@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ def read_sheet(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[Gri
     """A worksheet as text, and the same rows and columns with the types that it stores."""
     values = {
         number: cells
-        for number, cells in enumerate(_values(data, options.sheet), 1)
+        for number, cells in enumerate(_values(data, options.sheet, notes), 1)
         if number not in options.skip_rows
     }
     filled = [number for number, cells in values.items() if cells.count(None) < len(cells)]
@@ -71,7 +72,7 @@ def write_sheet(frame: pd.DataFrame, path: Path, header: bool) -> None:
         book.save(path)  # Saving is what releases openpyxl's own scratch file.
 
 
-def _values(data: bytes, wanted: str | int | None) -> list[tuple[Any, ...]]:
+def _values(data: bytes, wanted: str | int | None, notes: list[str]) -> list[tuple[Any, ...]]:
     import openpyxl
 
     with warnings.catch_warnings():
@@ -79,28 +80,34 @@ def _values(data: bytes, wanted: str | int | None) -> list[tuple[Any, ...]]:
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs store a wrong size.
-        return list(map(tuple, _sheet(book.worksheets, wanted).values))
+        return list(map(tuple, _sheet(book.worksheets, wanted, notes).values))
 
 
-def _sheet(sheets: list[Any], wanted: str | int | None) -> Any:
+def _sheet(sheets: list[Any], wanted: str | int | None, notes: list[str]) -> Any:
     titles = [sheet.title for sheet in sheets]
     if wanted is None:
-        used = [
-            sheet
-            for sheet in sheets
-            if sheet.sheet_state == "visible"
-            and any(c is not None for r in sheet.values for c in r)
-        ]
-        if len(used) > 1:
+        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+        used = [sheet for sheet in visible if _has_rows(sheet, count=1, cells=1)]
+        tables = [sheet for sheet in used if _has_rows(sheet, count=2, cells=2)]
+        if len(used) <= 1:
+            return (used or sheets)[0]
+        if len(tables) != 1:
             raise InputError(
                 f"it has the sheets {listing(titles)}; pick one with {option('sheet')}"
             )
-        return (used or sheets)[0]
+        notes.append(f"of the sheets {listing(titles)}, {tables[0].title!r} was read")
+        return tables[0]
     if str(wanted) in titles:
         return sheets[titles.index(str(wanted))]
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(sheets):
         return sheets[int(wanted) - 1]
     raise InputError(f"it has no sheet {wanted!r}; its sheets are {listing(titles)}")
+
+
+def _has_rows(sheet: Any, count: int, cells: int) -> bool:
+    """Whether a sheet has this many rows with this many filled cells."""
+    rows = (row for row in sheet.values if len(row) - row.count(None) >= cells)
+    return len(list(islice(rows, count))) == count
 
 
 def _text(value: Any) -> str:

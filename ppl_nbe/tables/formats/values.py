@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.threads import parallel_map
+from ppl_nbe.tables.columns.cells import are_stray
 from ppl_nbe.tables.formats.escapes import unescaped
 from ppl_nbe.tables.formats.options import ReadOptions, option
 from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
@@ -23,6 +24,9 @@ _NUMBER = {
     mark: rf"^[-+−]?(([1-9]\d?\d?({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     for mark, group in _GROUPING.items()
 }
+_ANY_NOTATION = rf"^[-+−(]?[\d.,{_SPACES}]*\d[.,]?([eE][-+]?\d+)?[-)]?$"
+_ACCOUNTING = r"^\((.+)\)$|^(.+)-$"  # Two ways to write a negative number: (1.5) and 1.5-
+_NO_NUMBER = pa.array(NO_NUMBER)
 
 
 class _Marks(NamedTuple):
@@ -42,9 +46,18 @@ def typed_columns(
 ) -> tuple[list[Any], str]:
     """Each column as a NumPy or pandas array, and the decimal mark of the file."""
     empty = pa.array(["", *options.missing_marks])
-    arrays = parallel_map(lambda column: _plain_numbers(column, empty), columns)
-    texts = {j: _trimmed(columns[j], empty) for j, array in enumerate(arrays) if array is None}
-    marks = {j: _marks(text) for j, text in texts.items()}
+    digits_mark = any(mark[-1:].isdigit() for mark in options.missing_marks)
+
+    def first_pass(column: pa.ChunkedArray) -> Any:
+        """The numbers of a clean column; the trimmed text of any other."""
+        if not digits_mark and (numbers := _numbers(column)) is not None:
+            return numbers
+        text = _trimmed(column, empty)
+        return text if (numbers := _numbers(text)) is None else numbers
+
+    arrays = parallel_map(first_pass, columns)
+    texts = {j: text for j, text in enumerate(arrays) if isinstance(text, pa.ChunkedArray)}
+    marks = {j: _marks(text) for j, text in texts.items() if _mostly_numbers(text)}
     # 1.234 is a thousand and more where commas are decimal marks, so points get a second look.
     if (
         separator == ";"
@@ -52,31 +65,22 @@ def typed_columns(
         or any(m.comma or m.either for m in marks.values())
     ):
         for j, array in enumerate(arrays):
-            if array is not None and array.dtype.kind == "f":
+            if j not in texts and array.dtype.kind == "f":
                 texts[j] = _trimmed(columns[j], empty)
                 marks[j] = _marks(texts[j])
 
     points, commas = any(m.point for m in marks.values()), any(m.comma for m in marks.values())
     decimal = options.decimal or (None if points == commas else "." if points else ",")
     for j, text in texts.items():
-        own = options.decimal or _decimal(names[j], marks[j], decimal, separator, notes)
-        arrays[j] = _typed(text, own)
+        if j in marks:
+            own = options.decimal or _decimal(names[j], marks[j], decimal, separator, notes)
+            text = _in_plain_notation(names[j], text, own, notes)
+        arrays[j] = _typed(text)
     return arrays, decimal or "."
 
 
-def _plain_numbers(column: pa.ChunkedArray, empty: pa.Array) -> Any:
-    """The numbers of a column that needs no more than its empty cells marked, else None."""
-    numbers = _numbers(column)
-    return _numbers(_trimmed(column, empty)) if numbers is None or _has_numeric(empty) else numbers
-
-
-def _has_numeric(marks: pa.Array) -> bool:
-    return any(mark[-1:].isdigit() for mark in marks.to_pylist())
-
-
 def _trimmed(column: pa.ChunkedArray, empty: pa.Array) -> pa.ChunkedArray:
-    column = pc.utf8_trim_whitespace(column)
-    return _nulled(column, empty)
+    return _nulled(pc.utf8_trim_whitespace(column), empty)
 
 
 def _nulled(column: pa.ChunkedArray, marks: pa.Array) -> pa.ChunkedArray:
@@ -98,20 +102,21 @@ def _numbers(text: pa.ChunkedArray) -> Any:
 
 
 def _marks(text: pa.ChunkedArray) -> _Marks:
-    """What a column shows of its decimal mark, if it is mostly numbers."""
-    if not _mostly_numbers(text):
-        return _Marks()
+    """What a column shows of its decimal mark."""
     marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
     sample = marked[:_SAMPLE]
+    sample = pc.replace_substring_regex(sample, _ACCOUNTING, r"\1\2")
     point, comma = (pc.match_substring_regex(sample, _NUMBER[mark]) for mark in ".,")
     kinds = pc.and_not(point, comma), pc.and_not(comma, point), pc.and_(point, comma)
     return _Marks(*(next(iter(sample.filter(kind)[:1].to_pylist()), None) for kind in kinds))
 
 
 def _mostly_numbers(text: pa.ChunkedArray) -> bool:
+    """Whether a column would be read as numbers, if they were in plain notation."""
     sample = text.drop_null()[:_SAMPLE]
-    numbers = pc.match_substring_regex(sample, f"^[-+−]?[\\d.,{_SPACES}]*\\d[.,]?([eE][-+]?\\d+)?$")
-    return 2 * (pc.sum(numbers).as_py() or 0) > len(sample)
+    words = sample.filter(pc.invert(pc.match_substring_regex(sample, _ANY_NOTATION)))
+    words = words.filter(pc.invert(pc.is_in(words, _NO_NUMBER)))
+    return are_stray(len(words), len(pc.unique(words)), len(sample) - len(words))
 
 
 def _decimal(
@@ -138,13 +143,26 @@ def _decimal(
     return usual or "."
 
 
-def _typed(text: pa.ChunkedArray, decimal: str) -> Any:
-    if _mostly_numbers(text):
-        plain = pc.replace_substring_regex(text, _GROUPING[decimal], "")
-        plain = pc.replace_substring(pc.replace_substring(plain, decimal, "."), "−", "-")
-        text = pc.if_else(pc.match_substring_regex(text, _NUMBER[decimal]), plain, text)
-    if (numbers := _numbers(_nulled(text, pa.array(NO_NUMBER)))) is not None:
-        return numbers
+def _in_plain_notation(
+    name: Label, text: pa.ChunkedArray, decimal: str, notes: list[str]
+) -> pa.ChunkedArray:
+    """Rewrite numbers with a decimal point and no thousands separator, and leave words alone."""
+    signed = pc.replace_substring_regex(text, _ACCOUNTING, r"-\1\2")
+    numeric = pc.match_substring_regex(signed, _NUMBER[decimal])
+    if (first := pc.index(pc.and_(numeric, pc.not_equal(signed, text)), True).as_py()) >= 0:
+        notes.append(
+            f"in the column {name!r}, cells like {text[first].as_py()!r} were read as negative"
+        )
+    plain = pc.replace_substring_regex(signed, _GROUPING[decimal], "")
+    plain = pc.replace_substring(pc.replace_substring(plain, decimal, "."), "−", "-")
+    return pc.if_else(numeric, plain, text)
+
+
+def _typed(text: pa.ChunkedArray) -> Any:
+    if _numbers(_nulled(text[:20], _NO_NUMBER)) is not None:
+        numbers = _numbers(_nulled(text, _NO_NUMBER))
+        if numbers is not None:
+            return numbers
     distinct = pc.unique(text).drop_null()
     spellings = distinct.to_pylist()
     labels = [unicodedata.normalize("NFC", unescaped(label)) for label in spellings]
