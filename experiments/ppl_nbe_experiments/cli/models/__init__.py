@@ -1,0 +1,1 @@
+"""The commands that learn one model, and that use a saved one."""

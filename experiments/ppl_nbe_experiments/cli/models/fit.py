@@ -1,0 +1,93 @@
+"""`ppl-nbe fit`."""
+
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import ppl_nbe as nbe
+from ppl_nbe.errors import DataWarning, InputError, listing
+from ppl_nbe_experiments.cli.models.files import DataPath, protect_inputs
+from ppl_nbe_experiments.cli.models.printing import say, say_table
+from ppl_nbe_experiments.cli.table_options import ColumnTypes, Reading, with_table_options
+
+_SHOWN_COLUMNS = 60
+
+
+class Recipe(StrEnum):
+    ensemble = "ensemble"
+    paper = "paper"
+
+
+class Missing(StrEnum):
+    marginalize = "marginalize"
+    state = "state"
+
+
+@with_table_options
+def fit(
+    data: DataPath,
+    reading: Reading,
+    types: ColumnTypes,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="The model file to write.")] = None,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
+    effort: Annotated[float, Option(min=0, help="Scales the runs that are averaged.")] = 1.0,
+    max_components: Annotated[int | None, Option(min=1, help="A cap on the model's size.")] = None,
+    recipe: Annotated[Recipe, Option(help="Our learner, or the paper's.")] = Recipe.ensemble,
+    missing: Annotated[
+        Missing | None, Option(help="Sum out empty cells, or make them a state as the paper does.")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="COLUMN", help="A column that says how often each row counts.")
+    ] = None,
+    threads: Annotated[int | None, Option(min=1, help="By default, one a core.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show every column's type, and stop.")
+    ] = False,
+) -> None:
+    """Learn a mixture from a table, and save it."""
+    if out is None and not dry_run:
+        raise InputError("name the model file with --out, or pass --dry-run")
+    protect_inputs(out, data)
+    frame = nbe.read_table(data, **reading)
+    row_weights = None if weights is None else _pop_weights(frame, weights)
+    chosen = {"missing": missing and missing.value, "max_components": max_components}
+    learner = (nbe.NBE.paper if recipe is Recipe.paper else nbe.NBE)(
+        effort=effort,
+        n_jobs=threads,
+        random_state=seed,
+        **types,
+        **{name: value for name, value in chosen.items() if value is not None},
+    )
+    schema = nbe.infer_schema(frame, missing=learner.missing, **types)
+    say(f"{data}: {len(frame):,} rows and {frame.shape[1]:,} columns")
+    _show_types(schema, None if dry_run else _SHOWN_COLUMNS)
+    if dry_run or out is None:
+        return
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # They were just shown.
+        learner.fit(frame, sample_weight=row_weights)
+    learner.mixture_.save(out)
+    say(f"Saved a mixture of {learner.n_components_:,} component(s) to {out}")
+
+
+def _pop_weights(frame: Any, name: str) -> Any:
+    from ppl_nbe.tables.labels import LabelIndex
+
+    position = LabelIndex(frame.columns).find(name)
+    if position is None:
+        raise InputError(f"no column {name!r}; the columns are {listing(frame.columns)}")
+    column = frame.pop(frame.columns[position])
+    if column.dtype.kind not in "iuf" or column.hasnans:
+        raise InputError(f"the weights in {name!r} must all be numbers")
+    return column
+
+
+def _show_types(schema: "nbe.Schema", most: int | None) -> None:
+    types = schema.to_frame()
+    say_table(["column", *types.columns], types[:most].itertuples())
+    if most is not None and len(types) > most:
+        counts = ", ".join(f"{n:,} {kind}" for kind, n in types["type"].value_counts().items())
+        say(f"... in all, {counts}; --dry-run lists every column")
+    say("To change a type, pass --categorical COLUMN or --continuous COLUMN.")

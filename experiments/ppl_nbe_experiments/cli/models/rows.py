@@ -1,0 +1,129 @@
+"""The commands that apply a model to each row of a table: `score`, `predict` and `impute`."""
+
+import math
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import ppl_nbe as nbe
+from ppl_nbe.errors import DataWarning
+from ppl_nbe_experiments.cli.models.files import (
+    DataPath,
+    MixturePath,
+    ModelPath,
+    TableOut,
+    open_bayesian_model,
+    open_data,
+    table_destination,
+)
+from ppl_nbe_experiments.cli.models.printing import say, say_json
+from ppl_nbe_experiments.cli.table_options import Reading, with_table_options
+
+if TYPE_CHECKING:
+    from ppl_nbe.tables.reading import TableFile
+    from ppl_nbe.tables.writing import Destination
+
+
+class Unknown(StrEnum):
+    impossible = "impossible"
+    missing = "missing"
+    error = "error"
+
+
+@with_table_options
+def score(
+    model: ModelPath,
+    data: DataPath,
+    reading: Reading,
+    out: Annotated[
+        Path | None, Option(help="Also write the table, with each row's log likelihood.")
+    ] = None,
+    unknown: Annotated[
+        Unknown, Option(help="What a value that was not seen in training counts as.")
+    ] = Unknown.impossible,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Print the mean log likelihood of a table's rows."""
+    destination = out and table_destination(out, model, data)
+    opened = open_bayesian_model(model)
+    table = open_data(data, opened.schema, reading)
+    scores = opened.score_samples(table.frame, unknown=unknown.value)
+    if destination:
+        _write_with(table, {"log_likelihood": scores}, destination)
+    mean, impossible = float(scores.mean()), int((scores == -math.inf).sum())
+    if as_json:
+        return say_json(
+            {"mean_log_likelihood": mean, "rows": len(scores), "impossible": impossible}
+        )
+    say(f"mean log likelihood {mean:.6f} over {len(scores):,} rows")
+    if impossible:
+        say(f"{impossible:,} row(s) have probability zero; --unknown missing sums out new values")
+
+
+@with_table_options
+def predict(
+    model: MixturePath,
+    data: DataPath,
+    reading: Reading,
+    column: Annotated[
+        str | None,
+        Option(
+            "--column",
+            "--target",
+            help="The column to predict. By default, the one that the table lacks; "
+            "if it lacks none, each row's component.",
+        ),
+    ] = None,
+    out: TableOut = None,
+) -> None:
+    """Give a table back with a prediction for each row, from the row's other cells."""
+    from ppl_nbe.tables.encoding import match_columns
+
+    destination = table_destination(out, model, data)
+    mixture = nbe.load(model)
+    table = _every_row(data, mixture.schema, reading)
+    present = match_columns(mixture.schema, table.frame)
+    absent = [name for p, name in enumerate(mixture.schema.names) if p not in present]
+    if column is None and len(absent) != 1:
+        return _write_with(table, {"component": mixture.predict(table.frame)}, destination)
+
+    variable = mixture.schema[absent[0] if column is None else column]
+    answers, name = mixture.predict_proba(table.frame, variable.name), f"predicted_{variable.name}"
+    if isinstance(variable, nbe.Continuous):
+        added = {name: answers["mean"], f"{name}_std": answers["std"]}
+    else:
+        added = {name: answers.idxmax(axis=1), f"{name}_probability": answers.max(axis=1)}
+    _write_with(table, added, destination)
+
+
+@with_table_options
+def impute(model: MixturePath, data: DataPath, reading: Reading, out: TableOut = None) -> None:
+    """Give a table back with each missing cell filled in from the rest of its row."""
+    from ppl_nbe.tables.rewriting import write_back
+
+    destination = table_destination(out, model, data)
+    mixture = nbe.load(model)
+    table = _every_row(data, mixture.schema, reading)
+    write_back(table, mixture.impute(table.frame), destination)
+
+
+def _every_row(data: Path, schema: "nbe.Schema", reading: Reading) -> "TableFile":
+    table = open_data(data, schema, reading | {"keep_empty_rows": True})
+    if empty := table.frame.isna().all(axis=1).sum():
+        note = f"{empty:,} row(s) have no values, so their results rest on the model alone"
+        warnings.warn(note, DataWarning, stacklevel=2)
+    return table
+
+
+def _write_with(table: "TableFile", added: dict[str, Any], destination: "Destination") -> None:
+    """Write the table with more columns, under names that it does not use yet."""
+    import pandas as pd
+
+    from ppl_nbe.tables.labels import distinct_names
+    from ppl_nbe.tables.rewriting import write_back
+
+    result = pd.concat([table.frame, pd.DataFrame(added)], axis=1)
+    write_back(table, result.set_axis(distinct_names(result.columns), axis=1), destination)
