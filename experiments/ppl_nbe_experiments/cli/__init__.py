@@ -11,12 +11,22 @@ from collections.abc import Callable, Sequence
 import typer
 
 from ppl_nbe.errors import InputError
+from ppl_nbe_experiments.cli import comparing
 from ppl_nbe_experiments.cli.models.contents import describe, sample
 from ppl_nbe_experiments.cli.models.fit import fit
 from ppl_nbe_experiments.cli.models.query import query
 from ppl_nbe_experiments.cli.models.rows import impute, predict, score
 
-COMMANDS: list[Callable[..., None]] = [fit, query, score, predict, impute, sample, describe]
+COMMANDS: list[Callable[..., None]] = [
+    comparing.compare,
+    fit,
+    query,
+    score,
+    predict,
+    impute,
+    sample,
+    describe,
+]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in COMMANDS:

@@ -10,7 +10,7 @@ import ppl_nbe as nbe
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.encoding import as_frame, encode
-from ppl_nbe.tables.schema import MISSING
+from ppl_nbe.tables.schema import MISSING, Schema
 from ppl_nbe.tables.splits import Split, evaluation_splits, hold_out
 
 
@@ -62,10 +62,7 @@ class Dataset:
             whole, categorical=self.categorical, continuous=self.continuous, missing="state"
         )
         rows = encode(schema, whole)
-        declared = {
-            variable.name: pd.Categorical.from_codes(codes, variable.index.rename(None))
-            for variable, codes in zip(schema.categorical, rows.codes, strict=True)
-        }
+        declared = declared_columns(schema, rows.codes)
         numbers = pd.DataFrame(rows.values.T, columns=[v.name for v in schema.continuous])
 
         folds = []
@@ -106,6 +103,14 @@ class Dataset:
                 column = column.cat.add_categories(MISSING).mask(values.isna(), MISSING)
             columns[name] = column
         return columns
+
+
+def declared_columns(schema: Schema, codes: np.ndarray) -> dict[Any, pd.Categorical]:
+    """Columns that list every state of their variable, `MISSING` included, seen or not."""
+    return {
+        variable.name: pd.Categorical.from_codes(column, variable.index.rename(None))
+        for variable, column in zip(schema.categorical, codes, strict=True)
+    }
 
 
 def _stack(parts: list[pd.DataFrame]) -> pd.DataFrame:

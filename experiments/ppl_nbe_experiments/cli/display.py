@@ -1,0 +1,87 @@
+"""Results and progress in a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ppl_nbe_experiments.report.tables import Table
+    from ppl_nbe_experiments.results.results import Results
+
+WIDTH = 100
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that prints users' text as it is, at most `WIDTH` columns wide."""
+    from rich.console import Console
+
+    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    plain.width = min(plain.width, WIDTH) if plain.is_terminal else WIDTH
+    return plain
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that reports a step: to a bar on a terminal, else on a line of its own."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    errors = console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda step, done, total: errors.print(f"[{done}/{total}] {step}")
+        return
+    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
+    # A thread that redraws the bar would take turns with the query that is being timed.
+    with Progress(*columns, console=errors, auto_refresh=False, transient=True) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda step, done, total: bar.update(
+            task, description=step, completed=done, total=total, refresh=True
+        )
+
+
+def show(results: "Results") -> None:
+    """Print the findings, and before them a single dataset's models and engines."""
+    from rich.table import Table as Grid
+
+    from ppl_nbe_experiments.report import tables
+    from ppl_nbe_experiments.report.wording import count
+
+    out = console()
+    if len(results.datasets) == 1 and len(results.models):
+        data = results.datasets.iloc[0]
+        out.print(
+            f"{data['dataset']}: {count(data['variables'], 'variable')}; "
+            f"{data['train_rows']:,.0f} training and {data['hold_out_rows']:,.0f} hold-out rows; "
+            f"{data['test_rows']:,.0f} test rows in {count(data['folds'], 'fold')}",
+            style="bold",
+        )
+        print_rows(out, tables.models(results))
+        if len(results.totals):
+            print_rows(out, engines := tables.engines(results))
+            out.print(engines.caption, style="dim")
+        out.print()
+    bullets = Grid.grid(padding=(0, 1))
+    for finding in results.findings:
+        bullets.add_row("-", finding)
+    failed = results.failures[results.failures["status"] != "out of time"]
+    for row in failed.drop_duplicates(["method", "status"]).itertuples():
+        bullets.add_row("-", f"{row.method} {row.status} on {row.dataset}: {row.reason}")
+    out.print(bullets)
+
+
+def print_rows(out: "Console", table: "Table") -> None:
+    """A table whose first column, where it repeats, heads a section."""
+    from rich import box
+    from rich.table import Table as Grid
+
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name in table.text.columns:
+        is_label = name in ("model", "scenario", "engine", "size")
+        grid.add_column(name, justify="left" if is_label else "right", overflow="fold")
+    previous = None
+    for first, *cells in table.text.itertuples(index=False):
+        grid.add_row("" if first == previous else first, *cells)
+        previous = first
+    out.print()
+    out.print(grid)

@@ -1,0 +1,77 @@
+"""Fitting one learner to every fold, and scoring it on the test rows."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import ppl_nbe as nbe
+import ppl_nbe_baselines as bn
+from ppl_nbe.errors import InputError, listing
+from ppl_nbe.tables.encoding import encode
+from ppl_nbe_baselines.networks.network import Network
+from ppl_nbe_experiments.datasets.protocol import Fold
+from ppl_nbe_experiments.harness.clock import compile_clock
+from ppl_nbe_experiments.harness.contestants import TRUE_NETWORK
+
+# Each entry is a function, so that only the learners in use are imported.
+_BUILT_IN: dict[str, Callable[[], Any]] = {
+    "nbe": lambda: nbe.NBE(),
+    "nbe-paper": lambda: nbe.NBE.paper(),
+    "tree-network": lambda: bn.TreeNetwork(),
+    "hill-climb": lambda: bn.HillClimbNetwork(),
+    "marginal": lambda: bn.Marginals(),
+}
+
+
+class Learned(NamedTuple):
+    """A model for each fold, and a row of `scores` for each test row."""
+
+    models: list[Any]
+    scores: pd.DataFrame
+
+
+def make_learner(name: str, seed: int, options: Mapping[str, Any]) -> Any:
+    """The unfitted estimator of this name, for folds whose columns are all categorical."""
+    if name not in _BUILT_IN:
+        raise InputError(f"unknown learner {name!r}; the learners are {listing(_BUILT_IN)}")
+    estimator = _BUILT_IN[name]()
+    known = estimator.get_params()
+    if unknown := [option for option in options if option not in known]:
+        raise InputError(f"{name} has no option {unknown[0]!r}; it has {listing(known, 20)}")
+    return estimator.set_params(**{"random_state": seed, "categorical": "all", **options})
+
+
+def learn(name: str, estimator: Any, folds: list[Fold]) -> Learned:
+    """Fit on each fold's training and hold-out rows. Compilation is off the clock."""
+    models, scores = [], []
+    for fold in folds:
+        with compile_clock() as compiling:
+            start = time.perf_counter()
+            estimator.fit(fold.train, validation=fold.hold_out)
+            seconds = time.perf_counter() - start - compiling()
+        models.append(estimator.mixture_ if hasattr(estimator, "mixture_") else estimator.network_)
+        scores.append(_scores(name, models[-1], fold, estimator.score_samples(fold.test), seconds))
+    return Learned(models, pd.concat(scores, ignore_index=True))
+
+
+def known(network: Network, fold: Fold) -> Learned:
+    """The true network, as a model that took no learning."""
+    log_likelihoods = network.log_likelihoods(encode(network.schema, fold.test).codes)
+    return Learned([network], _scores(TRUE_NETWORK, network, fold, log_likelihoods, np.nan))
+
+
+def _scores(name: str, model: Any, fold: Fold, values: Any, seconds: float) -> pd.DataFrame:
+    is_network = isinstance(model, Network)
+    return pd.DataFrame(
+        {
+            "model": name,
+            "row": fold.test.index,
+            "log_likelihood": np.asarray(values),
+            "learn_seconds": seconds,
+            "components": np.nan if is_network else len(model.weights),
+            "arcs": sum(len(c.parents) for c in model.conditionals) if is_network else np.nan,
+        }
+    )

@@ -1,0 +1,105 @@
+"""The look that all figures share."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+"""Okabe and Ito's palette for colour-blind readers, less its yellow. Markers differ as well."""
+
+_MARKERS = "osD^vPX*<>ph"
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Draw and save inside this block."""
+    return mpl.rc_context(
+        {
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": "medium",
+            "font.size": 9.5,
+            "grid.color": "#e8e8e8",
+            "lines.linewidth": 1.3,
+            "lines.markersize": 5.5,
+            "svg.fonttype": "none",
+            "svg.hashsalt": "ppl-nbe",
+            "text.parse_math": False,  # A name with dollar signs is not a formula.
+            "text.usetex": False,
+        }
+    )
+
+
+class Styles:
+    """One colour and marker for each name, the same in every figure."""
+
+    def __init__(self, names: Iterable[str]):
+        self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        number = self._numbers[name]
+        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
+        return {"label": name, "color": colour, "marker": marker}
+
+
+def panels(
+    titles: Sequence[str], width: float = 0, height: float = 3.9, **sharing: Any
+) -> tuple[Figure, list[Any]]:
+    """A figure with a panel for each title, at most four to a row."""
+    across = len(titles) if len(titles) <= 4 else 3
+    down = math.ceil(len(titles) / across)
+    figure = Figure((width or min(10.5, 4.6 * across), height * down), layout="constrained")
+    grid = list(figure.subplots(down, across, squeeze=False, **sharing).flat)
+    for spare in grid[len(titles) :]:
+        spare.remove()
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(title)
+    return figure, grid[: len(titles)]
+
+
+def log_axis(axis: Any, label: str, show: Callable[[float], str]) -> None:
+    """A logarithmic axis whose ticks carry their units. Call it once the points are drawn."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log", f"{axis.axis_name}label": label})
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 40 * low else (1, 2, 5), numticks=7))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def diagonal(axes: Any) -> None:
+    """Give both axes one range, and draw the line where they are equal."""
+    limits = [*axes.get_xlim(), *axes.get_ylim()]
+    span = min(limits), max(limits)
+    axes.plot(span, span, color="grey", lw=1, ls="--", zorder=1)
+    axes.set(xlim=span, ylim=span)
+
+
+def legend(figure: Figure) -> Figure:
+    """Add one legend below all the panels."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= zip(labels, handles, strict=True)
+    across = min(6, int(figure.get_figwidth() / 1.5))
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=across, frameon=False
+    )
+    return figure
+
+
+def to_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # Text is saved as text, and the reader's browser finds a font for it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()

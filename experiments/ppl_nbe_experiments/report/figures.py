@@ -1,0 +1,225 @@
+"""The figures of a report. The paper's four need several datasets; one dataset gets its own."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ppl_nbe_experiments.report import tallies
+from ppl_nbe_experiments.report.drawing import COLOURS, Styles, diagonal, legend, log_axis, panels
+from ppl_nbe_experiments.report.findings import leading_baseline
+from ppl_nbe_experiments.report.published import by_model
+from ppl_nbe_experiments.report.wording import SCENARIO_TITLES, duration, times
+from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.results.statistics import BASELINES
+
+ERROR_FLOOR = 1e-5
+"""Smaller errors are drawn at this height on a logarithmic axis."""
+
+_RIVAL = "tree-network"
+
+
+class Chart(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+
+def charts(results: Results) -> Iterator[Chart]:
+    """Every figure that these results have points for."""
+    if len(results.datasets) == 1:
+        makers = [models, query_times]
+    else:
+        makers = [learning_times, likelihoods, time_ratios, against_gibbs]
+    styles = Styles([*results.summary["engine"], *results.models["model"]])
+    for make in [*makers, accuracy_against_time, curves, convergence]:
+        yield from make(results, styles)
+
+
+def models(results: Results, styles: Styles) -> Iterator[Chart]:
+    rows = results.models[::-1]
+    if len(rows):
+        figure, (left, right) = panels(["Accuracy", "Learning time"], height=2.6, sharey=True)
+        left.errorbar("test_log_likelihood", "model", xerr="stderr", fmt="o", data=rows, capsize=3)
+        left.set_xlabel("test log likelihood (nats a row)")
+        left.margins(y=0.2)
+        right.plot("learn_seconds", "model", "o", data=rows)
+        log_axis(right.xaxis, "time for one fold", duration)
+        yield Chart("models", "Models", "Bars are one standard error.", figure)
+
+
+def query_times(results: Results, styles: Styles) -> Iterator[Chart]:
+    rows = results.summary.dropna(subset="seconds_per_query")
+    if rows["size"].nunique() > 1:
+        figure, scenarios = _by_scenario(rows, sharey=True)
+        for axes, scenario in scenarios:
+            for engine, line in scenario.groupby("engine", sort=False):
+                axes.plot(line["size"], line["seconds_per_query"], **styles[engine])
+            axes.set(xlabel="variables picked (n)", xticks=rows["size"].unique())
+            log_axis(axes.yaxis, "time a query", duration)
+        caption = "Conditioning is on the clock; learning, set-up and compilation are not."
+        yield Chart("query-times", "Time a query", caption, legend(figure))
+
+
+def learning_times(results: Results, styles: Styles) -> Iterator[Chart]:
+    seconds = by_model(results, "learn_seconds")
+    if baselines := _with_rival(seconds):
+        figure, all_axes = panels(baselines)
+        for axes, name in zip(all_axes, baselines, strict=True):
+            axes.plot(seconds[_RIVAL], seconds[name], "o", alpha=0.7)
+            log_axis(axes.xaxis, f"{_RIVAL}, learning time", duration)
+            log_axis(axes.yaxis, f"{name}, learning time", duration)
+            diagonal(axes)
+        caption = "A point a dataset. Below the line, the mixture was learned sooner."
+        yield Chart("figure-1", "Figure 1: learning time", caption, figure)
+
+
+def likelihoods(results: Results, styles: Styles) -> Iterator[Chart]:
+    variables = results.datasets.set_index("dataset")["variables"]
+    mean = by_model(results, "test_log_likelihood").div(variables, axis="index")
+    error = by_model(results, "stderr").div(variables, axis="index")
+    if baselines := _with_rival(mean):
+        figure, all_axes = panels(baselines)
+        for axes, name in zip(all_axes, baselines, strict=True):
+            axes.errorbar(mean[_RIVAL], mean[name], error[name], error[_RIVAL], "o", ms=3, lw=0.8)
+            axes.set(xlabel=f"{_RIVAL} (nats a variable)", ylabel=f"{name} (nats a variable)")
+            diagonal(axes)
+        caption = (
+            "A point a dataset, with one standard error. Above the line, the mixture is better."
+        )
+        yield Chart("figure-2", "Figure 2: test log likelihood per variable", caption, figure)
+
+
+def time_ratios(results: Results, styles: Styles) -> Iterator[Chart]:
+    pairs = tallies.pooled_pairs(results).query("baseline != engine").dropna(subset="time_ratio")
+    for baseline, rows in pairs.groupby("baseline", sort=False):
+        figure, scenarios = _by_scenario(rows, sharey=True)
+        for axes, scenario in scenarios:
+            for engine, ratios in scenario.groupby("engine", sort=False)["time_ratio"]:
+                ranks = np.arange(1, len(ratios) + 1)
+                axes.plot(ranks, np.sort(ratios), markevery=0.15, **styles[engine])
+            axes.axhline(1, color="grey", lw=1, ls="--")
+            axes.set_xlabel("datasets, sorted by ratio")
+            axes.locator_params("x", integer=True)
+            log_axis(axes.yaxis, f"query time over {baseline}'s", times)
+        yield Chart(
+            f"figure-3-{baseline}",
+            f"Figure 3: query time over that of {baseline}",
+            f"On the queries that both answered. Above the dashed line, {baseline} was faster.",
+            legend(figure),
+        )
+
+
+def against_gibbs(results: Results, styles: Styles) -> Iterator[Chart]:
+    pairs = results.pairs.query("scenario == 'single' and size > 0")
+    pairs = pairs[pairs["engine"].str.startswith("gibbs") & (pairs["size"] == pairs["size"].max())]
+    if len(pairs):
+        engines = pairs.groupby("engine", sort=False)
+        figure, all_axes = panels(list(engines.groups), sharex=True, sharey=True)
+        for axes, (engine, rows) in zip(all_axes, engines, strict=True):
+            for baseline, points in rows.groupby("baseline", sort=False):
+                ours = points["baseline_mean"]
+                axes.plot(ours + points["gap"], ours, ls="", alpha=0.8, **styles[baseline])
+            axes.set(xlabel=f"{engine} (nats a query)", ylabel="mixture (nats a query)")
+        for axes in all_axes:
+            diagonal(axes)
+        caption = (
+            f"Mean log probability of one variable, with {pairs['size'].max()} unobserved. A point "
+            "a dataset; above the line, the mixture was more accurate."
+        )
+        yield Chart("figure-4", "Figure 4: the mixture against Gibbs", caption, legend(figure))
+
+
+def accuracy_against_time(results: Results, styles: Styles) -> Iterator[Chart]:
+    pairs = leading_baseline(tallies.pooled_pairs(results)).dropna(subset="time_ratio")
+    if len(pairs):
+        baseline, several = pairs["baseline"].iloc[0], len(results.datasets) > 1
+        figure, scenarios = _by_scenario(pairs, sharex=True)
+        for axes, scenario in scenarios:
+            for engine, rows in scenario.groupby("engine", sort=False):
+                low, gap, high = np.quantile(rows["gap"], [0.25, 0.5, 0.75], method="nearest")
+                bars = [[gap - low], [high - gap]] if several else rows["gap_stderr"]
+                if np.isfinite([low, high]).all():
+                    axes.errorbar(rows["time_ratio"].median(), gap, bars, ls="", **styles[engine])
+            axes.axhline(0, color="grey", lw=1, ls="--")
+            axes.set_ylabel(f"log probability less {baseline}'s (nats)")
+            log_axis(axes.xaxis, f"query time over {baseline}'s", times)
+        caption = "Up is more accurate, and left is faster. " + (
+            "Medians over the datasets, with quartiles." if several else "Bars: one standard error."
+        )
+        yield Chart("accuracy-against-time", "Accuracy against time", caption, legend(figure))
+
+
+def curves(results: Results, styles: Styles) -> Iterator[Chart]:
+    timed = results.curves.dropna(subset="seconds_per_query")
+    for number, (dataset, rows) in enumerate(timed.groupby("dataset", sort=False), 1):
+        known = [name for name in ("error_vs_truth", "error_vs_exact") if rows[name].max() > 0]
+        measure = known[0] if known and rows[known[0]].notna().mean() > 0.5 else "mean_log_prob"
+        figure, scenarios = _by_scenario(rows, sharex=True, sharey=True)
+        for axes, scenario in scenarios:
+            for engine, points in scenario.groupby("engine", sort=False):
+                _curve(axes, points, measure, styles[engine])
+            log_axis(axes.xaxis, "time a query", duration)
+            if measure == "mean_log_prob":
+                axes.set_ylabel("mean log probability (nats)")
+            else:
+                log_axis(axes.yaxis, "error (total variation)", lambda error: f"{error:g}")
+        caption = {
+            "error_vs_truth": "Distance from exact inference on the true network",
+            "error_vs_exact": "Distance from exact inference on each engine's own model",
+            "mean_log_prob": "Exact inference was out of reach, so this is log probability",
+        }[measure] + (
+            ", on the same queries. A line follows one engine as it takes more draws or iterations."
+            f" A hollow point declined some queries. Errors under {ERROR_FLOOR:g} are drawn there."
+        )
+        yield Chart(f"curves-{number}", f"Error against time: {dataset}", caption, legend(figure))
+
+
+def _curve(axes: Any, points: pd.DataFrame, measure: str, style: dict[str, Any]) -> None:
+    if (points["effort"] != "").any():
+        points = points[points["effort"] != ""]
+    seconds, whole = points["seconds_per_query"], points["failed"] == 0
+    heights = points[measure].clip(lower=None if measure == "mean_log_prob" else ERROR_FLOOR)
+    axes.plot(seconds, heights, ls="-" if len(points) > 1 else "", mfc="white", **style | _NAMELESS)
+    axes.plot(seconds[whole], heights[whole], ls="", **style)
+
+
+_NAMELESS = {"label": None}
+
+
+def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
+    rows = tallies.reliability(results).groupby("engine", sort=False).sum(numeric_only=True)[::-1]
+    if len(rows):
+        counts = pd.DataFrame(
+            {
+                "exact or converged": rows["queries"] - rows["unconverged"] - rows["unchecked"],
+                "unchecked": rows["unchecked"],
+                "not converged": rows["unconverged"],
+                "declined or failed": rows["failed"],
+                "out of time": rows["out_of_time"],
+            }
+        )
+        shares = 100 * counts.div(counts.sum(axis="columns"), axis="index")
+        starts = shares.cumsum(axis="columns") - shares
+        figure, (axes,) = panels([""], width=8, height=1.2 + 0.28 * len(rows))
+        fills = [COLOURS[0], COLOURS[5], COLOURS[3], "black", "lightgrey"]
+        for (name, share), colour in zip(shares.items(), fills, strict=True):
+            axes.barh(share.index, share, left=starts[name], label=name, color=colour)
+        axes.set(xlabel="share of its queries (%)", xlim=(0, 100))
+        axes.grid(False)
+        caption = "Each engine's own verdict on its answers, over all scenarios."
+        yield Chart("convergence", "Convergence", caption, legend(figure))
+
+
+def _with_rival(wide: pd.DataFrame) -> list[str]:
+    return [name for name in BASELINES if name in wide and _RIVAL in wide]
+
+
+def _by_scenario(rows: pd.DataFrame, **sharing: Any) -> tuple[Figure, list[tuple[Any, Any]]]:
+    """A figure with a panel a scenario, and each panel beside its rows."""
+    scenarios = dict(iter(rows.groupby("scenario", sort=False)))
+    figure, all_axes = panels([SCENARIO_TITLES[name] for name in scenarios], **sharing)
+    return figure, list(zip(all_axes, scenarios.values(), strict=True))

@@ -1,0 +1,54 @@
+"""The format of a results folder: `results.json`, and a CSV file for each table."""
+
+import tempfile
+from pathlib import Path
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.runtime.files import PathLike
+
+FORMAT_VERSION = 1
+ABOUT = "results.json"
+REPORT, REPORT_FILES = "report.html", "report"
+
+_TEST = "pairs baseline_mean gap gap_stderr p_value outcome"
+_SUMMARY = (
+    "queries mean_log_prob error_vs_exact unconverged failed setup_seconds seconds_per_query "
+    "error_vs_truth unchecked ruled_out out_of_time model dataset"
+)
+COLUMNS = {
+    name: columns.split()
+    for name, columns in {
+        "datasets": "dataset kind variables folds train_rows hold_out_rows test_rows entry",
+        "models": "dataset model test_log_likelihood learn_seconds stderr test_rows "
+        "components arcs",
+        "model_pairs": f"dataset baseline model {_TEST}",
+        "summary": f"engine scenario size {_SUMMARY}",
+        "totals": f"engine scenario {_SUMMARY}",
+        "pairs": f"dataset baseline engine scenario size {_TEST} time_ratio",
+        "curves": "dataset scenario engine effort queries failed mean_log_prob error_vs_exact "
+        "error_vs_truth seconds_per_query",
+        "failures": "dataset method status queries reason",
+        "queries": "engine scenario size query row asked status log_prob error_vs_exact "
+        "error_vs_truth converged seconds reason dataset seed",
+    }.items()
+}
+TEXT = {
+    *("dataset", "kind", "entry", "model", "baseline", "engine", "effort", "method", "scenario"),
+    *("status", "reason", "outcome", "asked"),
+}
+
+
+def prepare_folder(folder: PathLike, inputs: list[Path]) -> None:
+    """Make a folder for results now, so that no run is wasted on a place it cannot be saved in."""
+    folder = Path(folder)
+    written = [ABOUT, REPORT, *(f"{name}.csv" for name in COLUMNS)]
+    for path in inputs:
+        if path.resolve() in {(folder / name).resolve() for name in written} or (
+            path.resolve().is_relative_to((folder / REPORT_FILES).resolve())
+        ):
+            raise InputError(f"results in {folder} would overwrite the input {path}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Studies: many comparisons, as a grid of cells that can be run anywhere and resumed."""
