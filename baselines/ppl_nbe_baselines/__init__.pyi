@@ -1,4 +1,5 @@
-from .files.reading import read_network as read_network
+from .files.formats import read_evidence as read_evidence
+from .files.formats import read_network as read_network
 from .inference.exact import Exact as Exact
 from .inference.propagation import LoopyBP as LoopyBP
 from .learning.fixed_network import FixedNetwork as FixedNetwork

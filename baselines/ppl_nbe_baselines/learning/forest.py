@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +12,13 @@ from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_TABLE_CELLS
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe_baselines.learning.sparse_rows import compress, partition, tabulate
-from ppl_nbe_baselines.learning.splits import LeafScore, best_split, branches_of, log_rising
+from ppl_nbe_baselines.learning.splits import (
+    EVERY_STATE,
+    LeafScore,
+    a_branch_a_state,
+    best_split,
+    log_rising,
+)
 from ppl_nbe_baselines.networks.conditionals import Tree
 from ppl_nbe_baselines.networks.network import Network
 
@@ -28,7 +35,7 @@ class _Node:
     totals: np.ndarray
     counts: np.ndarray | None = None
     tested: int = -1
-    branch_of: np.ndarray | None = None
+    branch_of: Sequence[int] = ()
     children: list["_Node"] = field(default_factory=list)
 
 
@@ -103,17 +110,14 @@ class Forest:
     def _split(self, leaf: _Node, variable: int, state: int) -> None:
         tested, weights = self.codes[variable], self.data.weights
         size = self.schema.sizes[variable]
-        state_rows = (
-            np.bincount(tested[leaf.rows], weights[leaf.rows], size)
-            if state < 0
-            else np.empty(size)
-        )
-        leaf.tested = variable
-        leaf.branch_of = branches_of(state, state_rows, self.min_rows)
-        totals = np.zeros((leaf.branch_of.max() + 1, len(leaf.totals)), np.int64)
-        ends = partition(
-            leaf.rows, tested, leaf.branch_of, self.codes[leaf.target], weights, totals
-        )
+        if state == EVERY_STATE:
+            state_rows = np.bincount(tested[leaf.rows], weights[leaf.rows], size)
+            branch_of = a_branch_a_state(state_rows, self.min_rows)
+        else:
+            branch_of = (np.arange(size) != state).astype(np.int64)
+        leaf.tested, leaf.branch_of = variable, branch_of.tolist()
+        totals = np.zeros((max(leaf.branch_of) + 1, len(leaf.totals)), np.int64)
+        ends = partition(leaf.rows, tested, branch_of, self.codes[leaf.target], weights, totals)
         leaf.children = [
             _Node(leaf.target, leaf.rows[start:end], branch_totals)
             for start, end, branch_totals in zip([0, *ends], ends, totals, strict=False)
@@ -162,7 +166,7 @@ class Forest:
         numbers = {node: i for i, node in enumerate(tests)} | {n: ~i for i, n in enumerate(leaves)}
         tested = np.array([test.tested for test in tests], np.int64)
         sizes = self.schema.sizes[tested]
-        branches = [numbers[test.children[b]] for test in tests for b in test.branch_of.tolist()]
+        branches = [numbers[test.children[b]] for test in tests for b in test.branch_of]
         counts = np.array([leaf.totals for leaf in leaves]) + self.pseudo_count
         return Tree(
             tested,

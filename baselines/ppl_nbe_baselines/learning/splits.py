@@ -134,16 +134,14 @@ def _size(counts: np.ndarray, slot: int, present: np.ndarray) -> int:
     return rows
 
 
-def branches_of(state: int, state_rows: np.ndarray, min_rows: int) -> np.ndarray:
-    """The branch that each state of the tested variable takes, given its rows in the leaf.
+def a_branch_a_state(state_rows: np.ndarray, min_rows: int) -> np.ndarray:
+    """The branch that each state takes in a split on every state, given its rows in the leaf.
 
-    >>> branches_of(1, np.array([30, 20, 4, 0]), min_rows=10)
-    array([1, 0, 1, 1])
-    >>> branches_of(EVERY_STATE, np.array([20, 30, 4, 15]), min_rows=10)
+    >>> a_branch_a_state(np.array([20, 30, 4, 15]), min_rows=10)
     array([0, 1, 1, 2])
+    >>> a_branch_a_state(np.array([20, 30, 4, 8]), min_rows=10)
+    array([0, 1, 2, 2])
     """
-    if state != EVERY_STATE:
-        return (np.arange(len(state_rows)) != state).astype(np.int64)
     own = state_rows >= min_rows
     branches = own.cumsum() - 1
     enough = state_rows[~own].sum() >= min_rows

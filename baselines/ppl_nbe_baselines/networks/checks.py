@@ -80,12 +80,12 @@ def _integers(values: Any, what: str) -> np.ndarray:
     array = np.asarray(values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{what} must give variables and branches as lists of whole numbers")
-    return np.require(array, np.int64, "CW")
+    return np.require(array, np.int64, ["C", "W"])
 
 
 def _weights(values: Any, what: str) -> np.ndarray:
     try:
-        array = np.require(np.asarray(values), np.float64, "CW")
+        array = np.require(np.asarray(values), np.float64, ["C", "W"])
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}") from error
     usable = (array >= 0) & (array < np.inf)

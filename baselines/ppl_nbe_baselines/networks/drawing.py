@@ -6,6 +6,7 @@ Both are laid out in inches, with a unit of the axes an inch, so that text fits 
 import itertools
 import textwrap
 from collections.abc import Hashable, Iterator
+from statistics import fmean
 from typing import NamedTuple
 
 import matplotlib.pyplot as plt
@@ -107,7 +108,7 @@ def _positions(
     x = dict.fromkeys(above, 0.0)
     for sweep, neighbours in enumerate([above, below] * 6 + [both] * 8):
         for layer in layers[:: -1 if sweep % 2 else 1]:
-            wanted = {n: np.mean([x[m] for m in neighbours[n] or both[n] or [n]]) for n in layer}
+            wanted = {n: fmean([x[m] for m in neighbours[n] or both[n] or [n]]) for n in layer}
             layer.sort(key=wanted.__getitem__)
             room = np.array([widths.get(node, 0) + _GAP for node in layer])
             packed = room.cumsum() - room / 2
@@ -167,7 +168,7 @@ def draw_tree(network: Network, child: int, max_depth: int, ax: Axes | None) -> 
 
 def _likeliest(states: tuple, distribution: np.ndarray, most: int = 4) -> str:
     shown = np.sort(np.argsort(-distribution, kind="stable")[:most])
-    lines = [f"{_wrapped(states[code], lines=1)}: {distribution[code]:.2g}" for code in shown]
+    lines = [f"{_wrapped(states[code], lines=1)}: {distribution[code]:.3g}" for code in shown]
     return "\n".join(lines + ["..."] * (len(states) > most))
 
 
@@ -185,7 +186,8 @@ def _draw(boxes: list[_Box], arrows: list[_Arrow], ax: Axes | None) -> Axes:
         ax = figure.add_axes((0, 0, 1, height / (height + 0.4)))
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
-    scale = (ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi / size).min()
+    ax.apply_aspect()
+    scale = (ax.get_window_extent().size / size).min() / ax.figure.dpi
     lettering = {"ha": "center", "va": "center", "size": _POINTS * scale, "parse_math": False}
 
     for points, text in arrows:
