@@ -1,5 +1,6 @@
 """Deciding what kind of variable each column of a table is."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,6 +20,8 @@ from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Vari
 
 MAX_CODES = 12
 """A column of whole numbers with more distinct values than this is continuous."""
+
+_AMOUNT = re.compile(r"\W{0,3}\d[\d.,: ]*\D{0,4}")
 
 Missing = Literal["marginalize", "state"]
 Columns = Iterable[Label] | Literal["all"] | None
@@ -101,8 +104,9 @@ def _requests(
                 raise InputError("categorical and continuous cannot both be 'all'")
             others = dict.fromkeys(names, _Request(kind))
         elif columns is not None:
-            single = isinstance(columns, str) or not isinstance(columns, Iterable)
-            for name in [columns] if single else columns:
+            several = isinstance(columns, Iterable) and not isinstance(columns, str)
+            names_given: Any = columns if several else [columns]
+            for name in names_given:
                 position = index.find(name)
                 if position is None:
                     raise InputError(f"no column {name!r}; the columns are {listing(names)}")
@@ -192,6 +196,13 @@ def _continuous(name: Label, found: Tally, notes: list[str]) -> Continuous | str
     return Continuous(name, resolution(numbers)) if len(numbers) else unfit.EMPTY
 
 
+def _look_like_amounts(found: Tally) -> bool:
+    """Whether a column has many labels such as "1,5" or "70 kg"."""
+    sample = found.labels[found.words][:100]
+    amounts = sum(_AMOUNT.fullmatch(str(label)) is not None for label in sample)
+    return amounts > max(MAX_CODES, 0.9 * len(sample))
+
+
 def _without_strays(name: Label, found: Tally, inferred: bool, notes: list[str]) -> Tally:
     """Drop the infinities among a categorical column's numbers, and remark on rare words there."""
     if not found.words.any():
@@ -201,7 +212,12 @@ def _without_strays(name: Label, found: Tally, inferred: bool, notes: list[str])
     numbers, words = np.isfinite(found.numbers), found.counts[found.words].sum()
     cells = found.counts.sum()
     rare = cells >= 10 and words <= max(1, cells / 50) and numbers.any()
-    if inferred and (rare or (numbers.sum() > MAX_CODES and not unfit.is_code_name(name))):
+    if inferred and _look_like_amounts(found):
+        notes.append(
+            f"the column {name!r} looks numeric ({listing(found.labels[found.words], most=3)}) but "
+            "is not read as numbers; write it as plain numbers, or name it in categorical"
+        )
+    elif inferred and (rare or (numbers.sum() > MAX_CODES and not unfit.is_code_name(name))):
         notes.append(
             f"the column {name!r} is categorical, with words "
             f"({listing(found.labels[found.words], most=3)}) among its numbers; "

@@ -15,7 +15,7 @@ from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import UNOBSERVED, as_frame, encode, with_new_states
 from ppl_nbe.tables.labels import Label
-from ppl_nbe.tables.schema import MISSING, Categorical
+from ppl_nbe.tables.schema import MISSING, Categorical, Schema
 
 
 class Discretizer(TransformerMixin, BaseEstimator):
@@ -45,6 +45,9 @@ class Discretizer(TransformerMixin, BaseEstimator):
     2  >=42  (missing)
     3  >=42          n
     """
+
+    schema_: Schema
+    n_features_in_: int
 
     def __init__(
         self,

@@ -22,6 +22,8 @@ NO_NUMBER = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"
 TRUTH = {"true": True, "false": False}
 
 _SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")  # The minus sign, and full-width forms.
+_UNITS = " \u00a0$£€¥%"
+_MONEY = re.compile(r"\s*(-?)[$£](\d{1,3}(?:,\d{3})+(?:\.\d+)?|[\d.]+)\s*")
 
 # Pairs of alleles, such as Aa, A/a and AaBb, whose letter case is their meaning.
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
@@ -42,15 +44,19 @@ def is_missing(value: object) -> bool:
 def as_number(label: Label) -> float | None:
     """The number that a cell spells: NaN if it is marked as empty, None if it is a word.
 
-    >>> [as_number(cell) for cell in (" 07 ", "?", "seven")]
-    [7.0, nan, None]
+    >>> [as_number(cell) for cell in (" 07 ", "12%", "-$1,200.50", "?", "seven")]
+    [7.0, 12.0, -1200.5, nan, None]
     """
     if isinstance(label, str):
         if label.strip() in NO_NUMBER:
             return math.nan
         if "_" in label:
             return None
-        label = label.translate(_SIGNS)
+        if not label.isascii():
+            label = label.translate(_SIGNS)
+        if money := _MONEY.fullmatch(label):
+            label = money[1] + money[2].replace(",", "")
+        label = label.strip(_UNITS)
     try:
         return float(label)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):

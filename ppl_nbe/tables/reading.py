@@ -87,7 +87,9 @@ def read_table(
     options = ReadOptions(
         separator, decimal, header, encoding, sheet, skip_rows, missing_marks, keep_empty_rows
     )
-    return open_table(path, options).frame
+    frame = open_table(path, options).frame
+    pa.default_memory_pool().release_unused()  # The text took more room than the table does.
+    return frame
 
 
 def open_table(path: PathLike, options: ReadOptions) -> TableFile:

@@ -50,7 +50,8 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
         raise InputError("Complex data not supported")
     try:
         positions, distinct = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # Lists and dicts count by how they print.
+    except (TypeError, ValueError, NotImplementedError):
+        # What pandas cannot hash, such as a list, counts by how it prints.
         positions, distinct = pd.factorize(pd.Series(cells).map(str, na_action="ignore"))
     return positions, list(map(plain, distinct.tolist()))
 

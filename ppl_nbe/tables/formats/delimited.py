@@ -73,16 +73,18 @@ def text_columns(rows: Iterable[Row], width: int) -> list[pa.ChunkedArray]:
 
 def _separator(data: bytes, skipped: Collection[int]) -> str:
     """The separator that cuts the most rows into the same number of cells."""
-    heads, agreement = {}, {}
+    heads: dict[str, list[Row]] = {}
+    agreement: dict[str, float] = {}
     for separator in "\t;|, ":
         if separator == " " and agreement and not _has_aligned_numbers(data):
             continue
         if data.find(separator.encode(), 0, 1 << 20) < 0:
             continue
         try:
-            head = heads[separator] = _head(data, separator, skipped, 100)
+            head = _head(data, separator, skipped, 100)
         except InputError:
             continue
+        head = heads[separator] = [row for row in head if row.cells[0][:1] != "#"] or head
         if head and (width := usual_width(head)) > 1:
             agreement[separator] = sum(len(row.cells) == width for row in head) / len(head)
     # Spaces also part the words of a single column's labels.

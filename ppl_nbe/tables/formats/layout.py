@@ -71,10 +71,15 @@ def find_layout(head: list[Row], header: bool | None, notes: list[str]) -> Layou
         raise wrong_width(head[0], width)
 
     if not (_is_header(head, used) if header is None else header):
+        if header is None and _could_be_names(head[0]):
+            notes.append(
+                f"{head[0]} was read as data, since its words recur below; "
+                "if it is a header, pass header=True (--header)"
+            )
         return Layout(None, width, head[0].number)
     if len(head) == 1:
         raise InputError("the file has a header but no rows")
-    if len(head) > 2 and _is_second_header(head[1:], used):
+    if len(head) > 2 and _is_second_header(head, used):
         raise InputError(
             f"{head[1]} looks like units or a second header; "
             f"leave it or the row above out with {option('skip_rows')}"
@@ -134,10 +139,19 @@ def _is_header(rows: list[Row], used: list[int]) -> bool:
 
 
 def _is_second_header(rows: list[Row], used: list[int]) -> bool:
-    if any(cell[:1].isdigit() and as_number(cell) is not None for cell in rows[0].cells):
+    """Whether the second row is new words that stand over numbers, or apart from the first row."""
+    first, second, third = rows[:3]
+    if any(cell[:1].isdigit() and as_number(cell) is not None for cell in second.cells):
         return False
-    votes = _votes(rows, used)
-    return _WORD_OVER_NUMBERS in votes and min(votes) >= 0 and sum(vote > 0 for vote in votes) > 1
+    votes = _votes(rows[1:], used)
+    apart = second.number - first.number > third.number - second.number
+    new = min(votes, default=0) >= 0 and sum(vote > 0 for vote in votes) > 1
+    return new and (apart or _WORD_OVER_NUMBERS in votes)
+
+
+def _could_be_names(row: Row) -> bool:
+    cells = [cell.strip() for cell in row.cells]
+    return len(set(cells)) == len(cells) and all(_number(cell) is None for cell in cells)
 
 
 def _all_recur(rows: list[Row], used: list[int]) -> bool:

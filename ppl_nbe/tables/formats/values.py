@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,15 +89,23 @@ def _nulled(column: pa.ChunkedArray, marks: pa.Array) -> pa.ChunkedArray:
 
 def _numbers(text: pa.ChunkedArray) -> Any:
     """Integers, or floats if there are fractions or empty cells; None if there is a word."""
-    for kind in (pa.int64(), pa.float64()):
-        with suppress(pa.ArrowInvalid):
-            text[:20].cast(kind)  # Arrow goes on to the end before it reports a failure.
-            numbers = text.cast(kind)
-            array = numbers.to_numpy()
-            if kind == pa.int64() and numbers.null_count and (np.abs(array) >= 2**53).any():
-                return pd.Int64Dtype().__from_arrow__(numbers)
-            return array if array.flags.writeable else array.copy()
-    return None
+    # The first cells go first: Arrow reads to the end before it fails, and takes 0x1F for 31.
+    if _cast(text[:20], pa.float64()) is None:
+        return None
+    numbers = None if _cast(text[:20], pa.int64()) is None else _cast(text, pa.int64())
+    if numbers is None and (numbers := _cast(text, pa.float64())) is None:
+        return None
+    array = numbers.to_numpy()
+    if numbers.type == pa.int64() and numbers.null_count and (np.abs(array) >= 2**53).any():
+        return pd.Int64Dtype().__from_arrow__(numbers)
+    return array if array.flags.writeable else array.copy()
+
+
+def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    try:
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _marks(text: pa.ChunkedArray) -> _Marks:

@@ -60,6 +60,8 @@ def test_categorical_columns(cells, states):
         list(map(str, HEIGHTS)),
         [Decimal("1.5"), Decimal("2.5"), None],
         list(range(15)),
+        [f"{height}%" for height in HEIGHTS],
+        [f"${9 * height:,.2f}" for height in HEIGHTS],
         np.arange(1950, 1950 + ROWS),
         np.cumsum(RNG.integers(1, 9, ROWS)),
     ],
@@ -164,6 +166,12 @@ def test_spellings_are_merged(cells, states):
 def test_doubtful_twins_are_named(cells):
     with pytest.warns(nbe.DataWarning, match="kept apart"):
         assert variable(cells).states == tuple(cells)
+
+
+@pytest.mark.parametrize("pattern", ["{},5", "{} kg"])
+def test_numbers_in_another_notation_are_named(pattern):
+    with pytest.warns(nbe.DataWarning, match="looks numeric"):
+        variable([pattern.format(number) for number in range(15)])
 
 
 def test_repeated_names():

@@ -112,7 +112,7 @@ def test_what_is_skipped_or_assumed_is_named(read, note):
         ("0,1,1\n1,0,1\n0,0,0\n", (3, 3)),
         ("5.1,3.5,setosa\n4.9,3.0,virginica\n", (2, 3)),
         ("1,5;2,25\n3,5;4,75\n", (2, 2)),
-        ("sunny,hot,no\nsunny,mild,yes\nrain,hot,no\n", (3, 3)),
+        ("x,x,o\nx,o,b\no,x,o\n", (3, 3)),
         ("?,1,a\n2,1,a\n3,2,b\n", (3, 3)),
         ('18.0   8  307.0\t"chevy malibu"\n15.0   8  ?\t"buick"\n', (2, 4)),
         ("7\n8\n", (2, 1)),
@@ -151,6 +151,7 @@ def test_headers(read, text, names):
         ("a,b;c\nx,y;z\n", "separator", {"separator": ";"}, [["x,y", "z"]]),
         ("h\n1,5\n1,75\n", "row 2.*separator", {"separator": ";"}, [[1.5], [1.75]]),
         ("a,b\nkg,cm\n1,2\n", "row 2.*units", {"skip_rows": [2]}, [[1, 2]]),
+        ("A, B\n\na,b\nx,y\nx,y\n", "row 3", {"skip_rows": [1]}, [["x", "y"]] * 2),
         ("a,b\n1,2\n\n3\n", "row 4.*1 cell", {"skip_rows": [4]}, [[1, 2]]),
         ("a,b\n1,2\n1,2,3\n", "row 3.*3 cell", {"skip_rows": [3]}, [[1, 2]]),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding", {"encoding": "utf-16-le"}, [[1, 2]]),
@@ -185,6 +186,11 @@ def test_broken_files(read, content, name, message):
         read(content, name)
 
 
+def test_a_first_row_that_could_be_names_is_named(read):
+    with pytest.warns(nbe.DataWarning, match="'sunny'.*read as data"):
+        assert len(read("sunny,hot,no\nsunny,mild,yes\nrain,hot,no\n")) == 3
+
+
 def test_a_missing_file(tmp_path):
     with pytest.raises(nbe.InputError, match="No such file"):
         nbe.read_table(tmp_path / "absent.csv")
@@ -215,6 +221,10 @@ def test_cells_keep_their_value(read):
     assert frame["code"].tolist() == [1, 1]
     assert frame["big"][0] == 2**53 + 1
     assert frame["text"].tolist() == ["two\nlines", "0"]
+
+
+def test_hexadecimal_codes_stay_text(read):
+    assert read("a,b\n0x1A,1\n0x2B,2\n")["a"].tolist() == ["0x1A", "0x2B"]
 
 
 def test_a_stray_word_among_decimal_commas(read):

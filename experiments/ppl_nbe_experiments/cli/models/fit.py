@@ -53,7 +53,10 @@ def fit(
     protect_inputs(out, data)
     frame = nbe.read_table(data, **reading)
     row_weights = None if weights is None else _pop_weights(frame, weights)
-    chosen = {"missing": missing and missing.value, "max_components": max_components}
+    chosen: dict[str, Any] = {
+        "missing": missing and missing.value,
+        "max_components": max_components,
+    }
     learner = (nbe.NBE.paper if recipe is Recipe.paper else nbe.NBE)(
         effort=effort,
         n_jobs=threads,

@@ -1,5 +1,8 @@
 """`ppl-nbe query`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +16,18 @@ from ppl_nbe_experiments.cli.models.given import Given, parse_given
 from ppl_nbe_experiments.cli.models.printing import say, say_json, say_table
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A query's process is mostly imports, whose objects are not worth scanning, now or at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_no_garbage_collection()
 def query(
     model: ModelPath,
     variables: Annotated[
@@ -51,13 +66,18 @@ def query(
         if number:
             say("")
         _show(answer)
-        say(f"{name}: {answer.verdict}")
+        say(f"({answer.verdict}; engine {name})")
 
 
 def _with_file(known: dict[Any, Any], path: Path, model: Any) -> dict[Any, Any]:
     from ppl_nbe_baselines import read_evidence
 
-    stored = read_evidence(path, model)
+    stored, sizes = {}, model.schema.sizes
+    for position, code in read_evidence(path).items():
+        if position >= len(sizes) or code >= sizes[position]:
+            raise InputError(f"{path}: the model has no state {code} of variable {position}")
+        variable = model.schema.variables[position]
+        stored[variable.name] = variable.states[code]
     if both := [name for name in known if name in stored]:
         raise InputError(f"--given and {path} both name {listing(both)}")
     return stored | known
