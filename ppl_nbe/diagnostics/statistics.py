@@ -24,44 +24,53 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
     """
     chains, draws = codes.shape
     halves, length = 2 * chains, draws // 2
-    words = length // 64 + 2
-    bits = np.zeros(len(rhat) * halves * words, np.uint64)
-    for half in range(halves):
-        chain, first = half // 2, half % 2 * (draws - length)
+    total = halves * length
+    # Each state has its bits as (words, halves), with an empty row of words at the end.
+    span = (length // 64 + 2) * halves
+    bits = np.zeros(len(rhat) * span, np.uint64)
+    for chain in range(chains):
         for draw in range(length):
-            place = (codes[chain, first + draw] * halves + half) * words + (draw >> 6)
-            bits[_word(place)] |= _word(1) << _word(draw & 63)
+            place, bit = (draw >> 6) * halves + 2 * chain, _word(1) << _word(draw & 63)
+            bits[_word(codes[chain, draw] * span + place)] |= bit
+            bits[_word(codes[chain, _word(draws - length + draw)] * span + place + 1)] |= bit
 
-    ones, at_ends = np.zeros(halves, np.uint64), np.zeros(halves, np.uint64)
+    means = np.empty(halves, np.float64)
     for state in range(len(rhat)):
-        own = bits[state * halves * words : (state + 1) * halves * words]
-        drawn = lag = np.int64(0)
+        own = bits[state * span : (state + 1) * span]
+        drawn, squares, between = 0, 0.0, 0.0
         for half in range(halves):
-            ones[half], at_ends[half] = _shared_bits(own, half * words, words, lag), 0
-            drawn += np.int64(ones[half])
-        if drawn == 0 or drawn == halves * length:
-            rhat[state], ess[state] = math.nan, halves * length
+            ones = 0
+            for place in range(half, span, halves):
+                ones += _count_bits(own[place])
+            means[half], drawn = ones / length, drawn + ones
+        if drawn == 0 or drawn == total:
+            rhat[state], ess[state] = math.nan, total
             continue
-        within = between = 0.0
+        within = 0.0
         for half in range(halves):
-            within += float(ones[half]) * (length - float(ones[half]))
-            between += (ones[half] / length - drawn / (halves * length)) ** 2
-        within /= halves * length * (length - 1.0)
-        variance = within * (length - 1) / length + between / (halves - 1)
+            squares += means[half] ** 2
+            between += (means[half] - drawn / total) ** 2 / (halves - 1)
+            within += means[half] * max(1 - means[half], 0.0) * length / (length - 1) / halves
+        variance = within * (length - 1) / length + between
         rhat[state] = math.sqrt(variance / within)
 
         # Geyer's rule: add pairs of autocorrelations while they are positive, and let none rise.
-        even, pair, ceiling, pairs = 1.0, 0.0, math.inf, 0.0
+        lag, ends, even, pair, ceiling, pairs = 0, 0.0, 1.0, 0.0, math.inf, 0.0
         while True:
             lag += 1
-            covariance = 0.0
-            for half in range(halves):
-                for draw in (lag - 1, length - lag):
-                    at_ends[half] += own[half * words + (draw >> 6)] >> _word(draw & 63) & _word(1)
-                mean = ones[half] / length
-                covariance += _shared_bits(own, half * words, words, lag)
-                covariance -= mean * (2.0 * ones[half] - at_ends[half] - (length - lag) * mean)
-            correlation = 1 - (within - covariance / (halves * length)) / variance
+            # Σ (x[t] - mean)(x[t + lag] - mean) = shared + mean (ends - (length + lag) mean),
+            # where `ends` counts the ones among the first and the last `lag` draws.
+            for draw in (lag - 1, length - lag):
+                for half in range(halves):
+                    word = own[_word((draw >> 6) * halves + half)]
+                    ends += means[half] * np.int64(word >> _word(draw & 63) & _word(1))
+            skip, shift, shared = (lag >> 6) * halves, _word(lag & 63), 0
+            for place in range(span - halves - skip):
+                low, high = own[_word(place + skip)], own[_word(place + skip + halves)]
+                later = low >> shift | high << _word(1) << (_word(63) - shift)
+                shared += _count_bits(own[place] & later)
+            covariance = (shared + ends - (length + lag) * squares) / total
+            correlation = 1 - (within - covariance) / variance
             if lag % 2 == 0:
                 even = correlation
                 continue
@@ -71,19 +80,13 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
             ceiling = min(ceiling, pair)
             pairs += ceiling
         time = 2 * pairs - 1 + (even if even > 0 or pair >= 0 else 0)
-        ess[state] = halves * length / max(time, 1 / math.log10(halves * length))
+        ess[state] = total / max(time, 1 / math.log10(total))
 
 
 @kernel
-def _shared_bits(bits: np.ndarray, first: int, words: int, lag: int) -> int:
-    """Σ_t x[t] x[t + lag] for one series of bits, which ends with an empty word."""
-    skip, shift, count = lag >> 6, _word(lag & 63), _word(0)
-    for place in range(first, first + words - 1 - skip):
-        low, high = bits[_word(place + skip)], bits[_word(place + skip + 1)]
-        word = bits[_word(place)] & (low >> shift | high << _word(1) << (_word(63) - shift))
-        # LLVM knows this idiom, and emits one population count.
-        word -= word >> _word(1) & _word(0x5555555555555555)
-        word = (word & _word(0x3333333333333333)) + (word >> _word(2) & _word(0x3333333333333333))
-        word = (word + (word >> _word(4))) & _word(0x0F0F0F0F0F0F0F0F)
-        count += word * _word(0x0101010101010101) >> _word(56)
-    return np.int64(count)
+def _count_bits(word: np.uint64) -> int:
+    """The ones in a word. LLVM knows this idiom, and emits a single instruction."""
+    word -= word >> _word(1) & _word(0x5555555555555555)
+    word = (word & _word(0x3333333333333333)) + (word >> _word(2) & _word(0x3333333333333333))
+    word = (word + (word >> _word(4))) & _word(0x0F0F0F0F0F0F0F0F)
+    return np.int64(word * _word(0x0101010101010101) >> _word(56))

@@ -81,7 +81,7 @@ def diagnose_codes(codes: np.ndarray, states: tuple[Label, ...], mixes: bool = F
     worst, least = max(varying, default=1.0), min(ess.tolist())
     converged: bool | None = False
     if worst > MAX_RHAT:
-        state = states[int(np.nanargmax(rhat))]
+        state = states[rhat.tolist().index(worst)]
         note = f"R-hat is {worst:.3f} for the state {state!r}, above {MAX_RHAT}"
     elif least < MIN_ESS:
         state = states[int(ess.argmin())]

@@ -1,7 +1,6 @@
 """Exact inference by variable elimination."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,9 @@ _CELL_BYTES = 8
 _WORK_A_CELL = 16
 """Products are never stored, so they may have this many times the cells that the budget holds."""
 
+_REMEMBERED_EDGES = 500_000
+"""Elimination orders are remembered until their graphs may have this many edges in all."""
+
 
 class Exact(NetworkEngine):
     """Exact answers, by variable elimination on what is left of the network for each query.
@@ -33,6 +35,7 @@ class Exact(NetworkEngine):
     def __init__(self, network: Any, *, max_bytes: float = MAX_EXACT_BYTES):
         self.max_bytes = positive("max_bytes", max_bytes)
         super().__init__(network)
+        self._orders: dict[tuple[bytes, ...], Order] = {}
 
     def answer(self, query: Query) -> Answer:
         graph, targets, *_ = self.condition(query.targets, query.evidence)
@@ -72,9 +75,12 @@ class Exact(NetworkEngine):
                 f"exact inference would expand this query's trees to {tree_cells:.3g} cells, "
                 f"and the limit is {MAX_EXPANDED_TREE_CELLS:,}; use Gibbs or LoopyBP"
             )
-        structure = [array.tobytes() for array in (graph.sizes, graph.bounds, graph.scopes, kept)]
-        plan = _remembered_plan if len(graph.scopes) < 5_000 else _plan
-        order = plan(*structure, budget * _WORK_A_CELL)
+        structure = tuple([a.tobytes() for a in (graph.sizes, graph.bounds, graph.scopes, kept)])
+        if (order := self._orders.get(structure)) is None:
+            order = _plan(graph, kept, budget * _WORK_A_CELL)
+            if len(self._orders) * (len(self._graph.scopes) + 200) > _REMEMBERED_EDGES:
+                self._orders.clear()
+            self._orders[structure] = order
         if not order.complete or tree_cells + copies * order.cells > budget:
             raise Declined(
                 f"exact inference on the {len(graph.sizes):,} variables that bear on this query "
@@ -84,30 +90,21 @@ class Exact(NetworkEngine):
         return order
 
 
-def _plan(sizes: bytes, bounds: bytes, scopes: bytes, kept: bytes, work_limit: float) -> Order:
-    """Sum out all but the kept variables; then, in a last step, multiply what is left.
-
-    The arrays come as bytes, to be the key of a cache.
-    """
-    states, *edges, targets = (
-        np.frombuffer(a, np.int64).copy() for a in (sizes, bounds, scopes, kept)
-    )
-    roles = np.full(len(states), MUST_GO)
-    roles[targets] = KEEP
-    order = best_order(states, edges[0], edges[1], roles, work_limit, work_limit)
-    if not len(targets):
+def _plan(graph: FactorGraph, kept: np.ndarray, work_limit: float) -> Order:
+    """Sum out all but the kept variables; then, in a last step, multiply what is left."""
+    roles = np.full(len(graph.sizes), MUST_GO)
+    roles[kept] = KEEP
+    order = best_order(graph.sizes, graph.bounds, graph.scopes, roles, work_limit, work_limit)
+    if not len(kept):
         return order
     return Order(
         np.concatenate([order.variables, [NONE]]),
-        np.concatenate([order.bounds, [len(order.separators) + len(targets)]]),
-        np.concatenate([order.separators, targets]),
+        np.concatenate([order.bounds, [len(order.separators) + len(kept)]]),
+        np.concatenate([order.separators, kept]),
         order.work,
-        order.cells + math.prod(states[targets].tolist()),
+        order.cells + math.prod(graph.sizes[kept].tolist()),
         order.complete,
     )
-
-
-_remembered_plan = lru_cache(maxsize=512)(_plan)
 
 
 def _tree_cells(graph: FactorGraph) -> float:

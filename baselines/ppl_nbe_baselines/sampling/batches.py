@@ -46,24 +46,26 @@ def _from_partial_counts(
     """Var(mean) = B / (B - 1) Σ_b (sum_b - n_b mean)² / N², over B batches of n_b draws."""
     chains, rows, slots = counts.shape
     each = min(rows, max(2, _BATCHES // chains))
-    means, variances, sums = reals(slots, 0.0), reals(slots, 0.0), reals(chains * each, 0.0)
-    slot = 0
-    for size in sizes:
-        for code in range(size):
-            for batch in range(len(sums)):
-                chain, part, total = batch // each, batch % each, 0.0
-                for row in range(part * rows // each, (part + 1) * rows // each):
-                    total += counts[chain, row, slot] - (
-                        counts[chain, row, slot - 1] if code else 0
-                    )
-                sums[batch] = max(total, 0.0)
-                means[slot] += sums[batch] / (chains * draws)
-            for batch in range(len(sums)):
-                first, last = batch % each * rows // each, (batch % each + 1) * rows // each
-                length = min(last * GRAIN, draws) - first * GRAIN
-                variances[slot] += (sums[batch] - length * means[slot]) ** 2
-            variances[slot] *= len(sums) / max(len(sums) - 1, 1) / float(chains * draws) ** 2
-            slot += 1
+    batches, total = chains * each, float(chains * draws)
+    means, variances = reals(slots, 0.0), reals(slots, 0.0)
+    sums, lengths = reals(batches * slots, 0.0), reals(batches, 0.0)
+    for batch in range(batches):
+        chain, part, own = batch // each, batch % each, batch * slots
+        for row in range(part * rows // each, (part + 1) * rows // each):
+            lengths[batch] += min(GRAIN, draws - row * GRAIN)
+            for slot in range(slots):
+                sums[unsigned(own + slot)] += counts[chain, row, slot]
+        slot = 0
+        for size in sizes:  # From cumulative sums to each state's own.
+            below, sums[own + slot + size - 1] = 0.0, lengths[batch]
+            for _ in range(size):
+                sums[own + slot], below = max(sums[own + slot] - below, 0.0), sums[own + slot]
+                means[slot] += sums[own + slot] / total
+                slot += 1
+    for batch in range(batches):
+        for slot in range(slots):
+            deviation = (sums[batch * slots + slot] - lengths[batch] * means[slot]) / total
+            variances[slot] += deviation**2 * batches / max(batches - 1, 1)
     return means, variances
 
 

@@ -13,9 +13,9 @@ from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 from ppl_nbe_baselines.sampling.blocks import TIE, form_block
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import WORK_A_SECOND
-from ppl_nbe_baselines.sampling.schedule import STATES, TALLY, VARIABLE, VISITS, lay_out
+from ppl_nbe_baselines.sampling.schedule import FIELDS, STATES, VARIABLE, lay_out
 from ppl_nbe_baselines.sampling.streams import counters
-from ppl_nbe_baselines.sampling.sweeps import GRAIN, Factors, Record, sweep
+from ppl_nbe_baselines.sampling.sweeps import GRAIN, VISIT_EVERY, Factors, Record, sweep
 
 MAX_WALKER_RHAT = 1.05
 """The bound for variables that were not asked for. It is wider, since there can be thousands."""
@@ -66,14 +66,14 @@ class Chains:
         if constraints.any():
             for state in states:
                 repair(graph, constraints, state)
-        ends = self.schedule.steps[-1].tolist()
-        self.slots, walker_slots = ends[TALLY], ends[VISITS]
+        sizes = self.schedule.steps[STATES::FIELDS].tolist()
+        self.slots = sum([sizes[step] for step in self.schedule.targets.tolist()])
         self.record = Record(
             states,
             streams[:count],
             np.empty((len(conditioned.targets), count, 0), np.int32),
             np.empty((count, 0, self.slots)),
-            np.zeros((count, walker_slots), np.int64),
+            np.zeros((count, sum(sizes[: self.schedule.walkers])), np.int64),
         )
         self._memos: dict[int, np.ndarray] = {}
 
@@ -108,7 +108,8 @@ class Chains:
         """
         if self.memoryless:
             return NONE, 1.0
-        return _doubt(self.schedule.steps, self.record.visits, self.sways, self.draws)
+        seen = -(-self.draws // VISIT_EVERY)
+        return _doubt(self.schedule.steps, self.record.visits, self.sways, seen)
 
     def _sweep(self, first: int, last: int) -> None:
         def run(group: slice) -> None:
@@ -154,21 +155,24 @@ def _starts(graph: FactorGraph, stream: np.uint64, count: int, dispersed: bool) 
 
 @kernel
 def _doubt(
-    steps: np.ndarray, visits: np.ndarray, sways: np.ndarray, draws: int
+    steps: np.ndarray, visits: np.ndarray, sways: np.ndarray, seen: int
 ) -> tuple[int, float]:
-    chains = len(visits)
+    chains, step, slot = len(visits), 0, 0
     worst, worst_rhat, still = NONE, MAX_WALKER_RHAT, NONE
-    for step in range(len(steps) - 1):
-        variable, first = steps[step, VARIABLE], steps[step, VISITS]
-        for slot in range(first, first + steps[step, STATES] if first != NONE else first):
+    while slot < visits.shape[1]:
+        variable, size = steps[step + VARIABLE], steps[step + STATES]
+        for _ in range(size):
             total, within, between = 0, 0.0, 0.0
             for chain in range(chains):
                 total += visits[chain, slot]
-                within += visits[chain, slot] * (draws - visits[chain, slot]) / chains
+                within += visits[chain, slot] * (seen - visits[chain, slot]) / chains
             for chain in range(chains):
                 between += (visits[chain, slot] - total / chains) ** 2 / max(chains - 1, 1)
-            if total == chains * draws and sways[variable] > TIE and steps[step, STATES] > 1:
+            if total == chains * seen and sways[variable] > TIE and size > 1:
                 still = variable
-            if between > 0 and math.sqrt(1 + between / within) > worst_rhat:
-                worst, worst_rhat = variable, math.sqrt(1 + between / within)
+            rhat = math.sqrt((seen - 1) / seen + between / within) if between else 1.0
+            if rhat > worst_rhat:
+                worst, worst_rhat = variable, rhat
+            slot += 1
+        step += FIELDS
     return (worst, worst_rhat) if worst != NONE or still == NONE else (still, math.nan)

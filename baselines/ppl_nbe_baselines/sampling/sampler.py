@@ -53,7 +53,7 @@ class Sampler(NetworkEngine):
     number of threads nor on earlier queries.
     """
 
-    table_cells = 1024
+    table_cells = 64
 
     def __init__(
         self,

@@ -9,19 +9,22 @@ from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.graph import NONE, UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.sampling.schedule import (
     BLANKET,
-    MEMO,
+    FIELDS,
+    REMEMBERED,
+    ROW,
     STATES,
     TABLES,
-    TALLY,
     TREES,
     VARIABLE,
-    VISITS,
     Schedule,
 )
 from ppl_nbe_baselines.sampling.streams import STEP, uniform
 
 GRAIN = 32
 """Draws that share a row of `Record.partial_counts`."""
+
+VISIT_EVERY = 8
+"""Every walker's state is counted in `Record.visits` once in this many draws."""
 
 
 class Factors(NamedTuple):
@@ -41,8 +44,8 @@ class Record(NamedTuple):
         counters: (chains,) uint64; the random streams.
         codes: (targets, chains, draws) int32; the targets' states after each sweep.
         partial_counts: (chains, draws / GRAIN, targets' slots) the sum of each target's cumulative
-            conditional distribution at the moments it was resampled.
-        visits: (chains, walkers' slots) how many draws had each state.
+            conditional distribution at the moments it was resampled. Its last slot is unused.
+        visits: (chains, walkers' slots) how often each state was seen.
     """
 
     states: np.ndarray
@@ -72,72 +75,93 @@ def sweep(
     `memo` starts as zeros, and gathers the cumulative conditionals that have been needed so far.
     """
     roots, nodes, values, in_logs = factors
-    steps, blankets, tables, trees, targets, _, _ = schedule
-    states, counters, codes, partial_counts, all_visits = record
-    # A chain works on copies, so that threads never write to the same cache line.
-    state, visits = integers(states.shape[1], ZERO), integers(all_visits.shape[1], ZERO)
-    tally = reals(partial_counts.shape[2], 0.0)
+    steps, blankets, tables, trees, readings, targets, walkers, _, _ = schedule
+    states, counters, codes, partial_counts, visits = record
+    step_count, draws, (_, grains, slots) = (
+        len(steps) // FIELDS - 1,
+        codes.shape[2],
+        partial_counts.shape,
+    )
+    all_codes, tallies = codes.reshape(codes.size), partial_counts.reshape(partial_counts.size)
+    # A chain works on a copy, so that threads never write to the same cache line.
+    state, rows = integers(states.shape[1], ZERO), integers(step_count, ZERO)
+    chances = reals(step_count * (1 + 256 // step_count), 0.0)
+    # Where a reading's variable is first tested on the tree's current path, and each tree's leaf.
+    forks, leaves = integers(len(trees), UNSET), integers(len(roots), UNSET)
     for chain in range(first_chain, last_chain):
-        counter = counters[chain]
         for variable in range(len(state)):
             state[variable] = states[chain, variable]
-        # For each tree, a bit (number mod 64) for every variable that its current path may test.
-        paths = integers(len(roots), UNSET)
-        for draw in range(first_draw, last_draw):
-            if draw >= 0 and (draw == first_draw or draw % GRAIN == 0):
-                for slot in range(len(tally)):
-                    tally[slot] = partial_counts[chain, draw // GRAIN, slot]
-            for step in range(len(steps) - 1):
-                variable, size = unsigned(steps[step, VARIABLE]), steps[step, STATES]
-                current, bit = state[variable], 1 << (steps[step, VARIABLE] & 63)
-                counter += STEP
-                chance = uniform(counter)
-                proposed = current
-                if metropolis:
-                    proposed = min(int(chance * size), size - 1)
-                    chance = chance * size - proposed
+        for reading in range(len(trees)):
+            of_walkers = readings[roots[trees[reading]]] != NONE
+            forks[reading] = NONE if of_walkers else roots[trees[reading]]
+        for tree in range(len(roots)):
+            if roots[tree] != NONE and readings[roots[tree]] != NONE:
+                leaves[tree] = _enter_path(nodes, readings, roots[tree], state, forks)
+        counter, used = counters[chain], len(chances)
 
-                # The states to weigh are `lowest + jump * j`, for j below `count`.
-                row, lowest, jump, count = steps[step, MEMO], 0, 1, size
-                for pair in range(steps[step, BLANKET], steps[step + 1, BLANKET], 2):
+        for draw in range(first_draw, last_draw):
+            if used == len(chances):
+                for index in range(len(chances)):
+                    chances[index] = uniform(counter + unsigned(index) * STEP)
+                counter, used = counter + unsigned(len(chances)) * STEP, 0
+            for turn in range(step_count):
+                step = turn * FIELDS
+                variable, size = steps[step + VARIABLE], steps[step + STATES]
+                row, pair = steps[step + ROW], steps[step + BLANKET]
+                while blankets[unsigned(pair)] != NONE:
                     row += state[unsigned(blankets[unsigned(pair)])] * blankets[unsigned(pair + 1)]
-                if row == NONE or memo[unsigned(row + size - 1)] == 0:
-                    if row == NONE and metropolis:
-                        lowest, jump, count = current, proposed - current, 2
-                    row = max(row, 0)
+                    pair += 2
+                rows[turn], chance = row, chances[unsigned(used + turn)]
+                current = state[unsigned(variable)]
+
+                if not steps[step + REMEMBERED] or memo[unsigned(row + size - 1)] == 0:
+                    # The states to weigh are `lowest + jump * j`, for j below `count`.
+                    lowest, jump, count = 0, 1, size
+                    if metropolis and not steps[step + REMEMBERED]:
+                        lowest, jump, count = current, int(chance * size) - current, 2
                     for j in range(count):
                         memo[unsigned(row + j)] = 0.0 if in_logs else 1.0
-                    place = steps[step, TABLES]
-                    while place < steps[step + 1, TABLES]:
-                        stride = tables[unsigned(place + 1)]
-                        cell = tables[unsigned(place)] + lowest * stride
-                        end = place + 3 + 2 * tables[unsigned(place + 2)]
-                        for pair in range(place + 3, end, 2):
-                            other = unsigned(tables[unsigned(pair)])
-                            cell += state[other] * tables[unsigned(pair + 1)]
+
+                    place = steps[step + TABLES]
+                    while place < steps[step + FIELDS + TABLES]:
+                        cell, stride = tables[unsigned(place)], tables[unsigned(place + 1)]
+                        cell, place = cell + lowest * stride, place + 2
+                        while tables[unsigned(place)] != NONE:
+                            other = unsigned(tables[unsigned(place)])
+                            cell += state[other] * tables[unsigned(place + 1)]
+                            place += 2
+                        place += 1
                         for j in range(count):
                             at, value = unsigned(row + j), values[unsigned(cell)]
                             memo[at] = memo[at] + value if in_logs else memo[at] * value
                             cell += jump * stride
-                        place = end
-                    for place in range(steps[step, TREES], steps[step + 1, TREES]):
-                        tree = unsigned(trees[unsigned(place)])
-                        if not paths[tree] & bit:
+
+                    for reading in range(steps[step + TREES], steps[step + FIELDS + TREES]):
+                        fork = forks[unsigned(reading)]
+                        if fork == NONE:
                             continue
-                        fork, path = roots[tree], 0
-                        while fork >= 0 and nodes[unsigned(fork)] != steps[step, VARIABLE]:
-                            tested = nodes[unsigned(fork)]
-                            path |= 1 << (tested & 63)
-                            fork = nodes[unsigned(fork + 1 + state[unsigned(tested)])]
-                        for j in range(count if fork >= 0 else 0):
-                            node, state[variable] = fork, lowest + jump * j
-                            while node >= 0:
-                                tested = nodes[unsigned(node)]
-                                path |= 1 << (tested & 63)
-                                node = nodes[unsigned(node + 1 + state[unsigned(tested)])]
-                            at, value = unsigned(row + j), values[unsigned(~node)]
+                        while nodes[unsigned(fork)] != variable:
+                            code = state[unsigned(nodes[unsigned(fork)])]
+                            fork = nodes[unsigned(fork + 1 + code)]
+                        known, shared, shared_cell = leaves[unsigned(trees[reading])], fork, 0
+                        for j in range(count):
+                            code = state[unsigned(variable)] = lowest + jump * j
+                            branch = node = nodes[unsigned(fork + 1 + code)]
+                            if code == current and known != NONE:
+                                cell = known
+                            elif branch == shared:
+                                cell = shared_cell
+                            else:
+                                while node >= 0:
+                                    tested = nodes[unsigned(node)]
+                                    branch = fork if tested == variable else branch
+                                    node = nodes[unsigned(node + 1 + state[unsigned(tested)])]
+                                # States that share a branch share a leaf, unless tested again.
+                                shared, cell = branch, ~node
+                                shared_cell = cell
+                            at, value = unsigned(row + j), values[unsigned(cell)]
                             memo[at] = memo[at] + value if in_logs else memo[at] * value
-                        paths[tree] = path
+
                     high, total = -math.inf, 0.0
                     for j in range(count if in_logs else 0):
                         high = max(high, memo[row + j])
@@ -145,39 +169,82 @@ def sweep(
                         at = unsigned(row + j)
                         total += math.exp(memo[at] - high) if in_logs else memo[at]
                         memo[at] = total
-                    for j in range(count):
+                    for j in range(count - 1):
                         memo[unsigned(row + j)] /= total
+                    memo[unsigned(row + count - 1)] = 1.0
 
-                code = 0
                 if metropolis:
-                    here, there = (0, 1) if steps[step, MEMO] == NONE else (current, proposed)
+                    proposed = int(chance * size)
+                    here, there = (current, proposed) if steps[step + REMEMBERED] else (0, 1)
                     stay = memo[row + here] - (memo[row + here - 1] if here else 0.0)
                     move = memo[row + there] - (memo[row + there - 1] if there else 0.0)
-                    code = proposed if chance * stay < move else current
+                    code = proposed if (chance * size - proposed) * stay < move else current
                 else:
-                    for j in range(size - 1):
-                        code += chance >= memo[unsigned(row + j)]
-                state[variable] = code
-                for place in range(steps[step, TREES], steps[step + 1, TREES]):
-                    if code == current:
-                        break
-                    if paths[unsigned(trees[unsigned(place)])] & bit:
-                        paths[unsigned(trees[unsigned(place)])] = UNSET
-                if draw >= 0:
-                    if steps[step, VISITS] != NONE:
-                        visits[unsigned(steps[step, VISITS] + code)] += 1
-                    for j in range(size if steps[step, TALLY] != NONE else 0):
-                        share = 1.0 * (j >= code) if metropolis else memo[unsigned(row + j)]
-                        tally[unsigned(steps[step, TALLY] + j)] += share
-            if draw >= 0:
-                for index in range(len(targets)):
-                    codes[index, chain, draw] = state[unsigned(targets[index])]
-                if draw == last_draw - 1 or draw % GRAIN == GRAIN - 1:
-                    for slot in range(len(tally)):
-                        partial_counts[chain, draw // GRAIN, slot] = tally[slot]
-        counters[chain] = counter
+                    code = 0 + (chance >= memo[unsigned(row)])
+                    if size > 2:  # Spelled out, since most variables have at most four states.
+                        code += chance >= memo[unsigned(row + 1)]
+                        code += chance >= memo[unsigned(row + 2)]
+                        for j in range(3, size - 1):
+                            code += chance >= memo[unsigned(row + j)]
+
+                if len(trees) and turn < walkers and code != current:
+                    for reading in range(steps[step + TREES], steps[step + FIELDS + TREES]):
+                        fork = forks[unsigned(reading)]
+                        if fork != NONE:
+                            state[unsigned(variable)] = current
+                            _leave_path(nodes, readings, fork, state, forks)
+                            state[unsigned(variable)] = code
+                            tree = unsigned(trees[unsigned(reading)])
+                            leaves[tree] = _enter_path(nodes, readings, fork, state, forks)
+                state[unsigned(variable)] = code
+            used += step_count
+            if draw < 0:
+                continue
+
+            slot, place = (chain * grains + draw // GRAIN) * slots, chain * draws + draw
+            for index in range(len(targets)):
+                step, row = targets[index] * FIELDS, rows[unsigned(targets[index])]
+                code = state[unsigned(steps[unsigned(step + VARIABLE)])]
+                all_codes[unsigned(place)], size = code, steps[unsigned(step + STATES)]
+                if metropolis:
+                    for j in range(code, size - 1):
+                        tallies[unsigned(slot + j)] += 1.0
+                else:
+                    tallies[unsigned(slot)] += memo[unsigned(row)]
+                    if size > 2:
+                        tallies[unsigned(slot + 1)] += memo[unsigned(row + 1)]
+                        tallies[unsigned(slot + 2)] += memo[unsigned(row + 2)]
+                        for j in range(3, size - 1):
+                            tallies[unsigned(slot + j)] += memo[unsigned(row + j)]
+                slot, place = slot + size, place + len(states) * draws
+            if draw % VISIT_EVERY == 0:
+                slot = 0
+                for step in range(0, walkers * FIELDS, FIELDS):
+                    visits[chain, slot + state[steps[step + VARIABLE]]] += 1
+                    slot += steps[step + STATES]
+        counters[chain] = counter - unsigned(len(chances) - used) * STEP
         for variable in range(len(state)):
             states[chain, variable] = state[variable]
-        for slot in range(len(visits)):
-            all_visits[chain, slot] += visits[slot]
-            visits[slot] = 0
+
+
+@kernel
+def _enter_path(
+    nodes: np.ndarray, readings: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
+) -> int:
+    """Note the first test of each variable on the way down from a test; return the leaf."""
+    while node >= 0:
+        reading = unsigned(readings[unsigned(node)])
+        forks[reading] = node if forks[reading] == NONE else forks[reading]
+        node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
+    return ~node
+
+
+@kernel
+def _leave_path(
+    nodes: np.ndarray, readings: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
+) -> None:
+    """Undo `_enter_path`."""
+    while node >= 0:
+        reading = unsigned(readings[unsigned(node)])
+        forks[reading] = NONE if forks[reading] == node else forks[reading]
+        node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
