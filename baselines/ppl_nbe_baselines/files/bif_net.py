@@ -1,8 +1,8 @@
 """Reading BIF and Hugin NET files.
 
-pgmpy writes both for us, but its readers give a wrong network without a word for files that are in
-use: they take a commented-out NET table for a live one, a BIF `default` row for a whole table, and
-names that differ only in case for one name. They cannot say where a fault is, either.
+pgmpy writes both for us, but its readers can be wrong without a word: they take a commented-out NET
+table for a live one, and BIF names that differ only in case for one name. They also fail on a
+`default` row, and cannot say where a fault is.
 """
 
 import math

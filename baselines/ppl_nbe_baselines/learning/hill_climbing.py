@@ -1,6 +1,7 @@
 """A network of tables, with its graph from pgmpy's hill climbing."""
 
 import math
+import warnings
 from functools import cache
 from typing import Any, Self
 
@@ -82,8 +83,10 @@ def _climb(schema: Schema, codes: np.ndarray, max_parents: int | None) -> Famili
     It breaks ties by the order of a set of names, which for text depends on PYTHONHASHSEED and
     for integers does not. The score is pgmpy's BIC, counted from codes and never forgotten.
     """
-    from pgmpy.causal_discovery import HillClimbSearch
-    from pgmpy.structure_score import BaseStructureScore
+    with warnings.catch_warnings():  # pgmpy warns of its own use of a module that it deprecates.
+        warnings.filterwarnings("ignore", "`pgmpy.estimators", FutureWarning)
+        from pgmpy.causal_discovery import HillClimbSearch
+        from pgmpy.structure_score import BaseStructureScore
 
     @cache
     def family_score(child: int, parents: tuple[int, ...]) -> float:

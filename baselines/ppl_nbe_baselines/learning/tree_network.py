@@ -1,6 +1,6 @@
 """The paper's network learner: a decision tree for each variable, in the style of WinMine."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,22 @@ from ppl_nbe_baselines.learning.learner import NetworkLearner, require_positive
 from ppl_nbe_baselines.networks.network import Network
 
 KAPPAS = (0.0001, 0.001, 0.01, 0.1, 1.0)
+
+
+class _Trial(NamedTuple):
+    """The network grown at one κ, and the log probability that it gives each hold-out row."""
+
+    kappa: float
+    network: Network
+    scores: np.ndarray
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.mean())
+
+    @property
+    def leaves(self) -> int:
+        return sum(len(tree.distributions) for tree in self.network.conditionals)
 
 
 class TreeNetwork(NetworkLearner):
@@ -64,7 +80,7 @@ class TreeNetwork(NetworkLearner):
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from the rows of `X`. `validation` is the caller's own hold-out rows."""
         self._check_settings()
-        self._trials: list[tuple[float, float, int]] = []
+        trials = []
         if self.kappa is not None:
             self.kappa_ = self.kappa
             self.network_ = self._grow(*self._encode_together(X, validation))
@@ -73,26 +89,26 @@ class TreeNetwork(NetworkLearner):
             if validation is None:
                 split = hold_out(parts[0].shape[1], self.random_state)
                 parts = [parts[0].take(rows, axis=1) for rows in split]
-            self.kappa_, self.network_ = self._tune(schema, *parts)
+            trials = self._tune(schema, *parts)
+            self.kappa_, self.network_, _ = _best(trials)
             if self.refit:
                 self.network_ = self._grow(schema, np.hstack(parts))
-        self.history_ = pd.DataFrame(self._trials, columns=["kappa", "hold_out_score", "leaves"])
+        self.history_ = pd.DataFrame(
+            [(t.kappa, t.score, t.leaves) for t in trials],
+            columns=["kappa", "hold_out_score", "leaves"],
+        )
         return self
 
-    def _tune(self, schema: Schema, kept: np.ndarray, held: np.ndarray) -> tuple[float, Network]:
+    def _tune(self, schema: Schema, kept: np.ndarray, held: np.ndarray) -> list[_Trial]:
         """Raise κ until the hold-out score falls, growing the same trees further each time."""
-        forest = self._forest(schema, kept)
-        best_score = -np.inf
+        forest, trials = self._forest(schema, kept), []
         for kappa in KAPPAS:
             forest.grow(kappa)
             network = forest.network()
-            score = float(network.log_likelihoods(held).mean())
-            leaves = sum(len(tree.distributions) for tree in network.conditionals)
-            self._trials.append((kappa, score, leaves))
-            if score < best_score:
+            trials.append(_Trial(kappa, network, network.log_likelihoods(held)))
+            if len(trials) > 1 and trials[-1].score < trials[-2].score:
                 break
-            best_score, best = score, (kappa, network)
-        return best
+        return trials
 
     def _grow(self, schema: Schema, codes: np.ndarray) -> Network:
         forest = self._forest(schema, codes)
@@ -108,3 +124,15 @@ class TreeNetwork(NetworkLearner):
             require_positive(kappa=self.kappa)
             if self.kappa > 1:
                 raise InputError(f"kappa must be at most 1, not {self.kappa!r}")
+
+
+def _best(trials: list[_Trial]) -> _Trial:
+    """The best trial. If the first has no edges, another must beat it by a standard error.
+
+    Among independent columns, some weak edge would otherwise often win the hold-out rows by luck.
+    """
+    first, best = trials[0], max(reversed(trials), key=lambda trial: trial.score)
+    gains = best.scores - first.scores
+    if not first.network.edges and gains.mean() <= gains.std() / np.sqrt(len(gains)):
+        return first
+    return best

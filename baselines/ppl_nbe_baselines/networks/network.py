@@ -223,8 +223,4 @@ class Network:
 def as_network(model: Any) -> Network | MarkovNetwork:
     """A network of ours as it is, a fitted learner's network, and a pgmpy network converted."""
     model = getattr(model, "network_", model)
-    if isinstance(model, Network | MarkovNetwork):
-        return model
-    if hasattr(model, "get_cpds"):
-        return Network.from_pgmpy(model)
-    raise InputError(f"expected a Network or a pgmpy network, not a {type(model).__name__}")
+    return model if isinstance(model, Network | MarkovNetwork) else Network.from_pgmpy(model)
