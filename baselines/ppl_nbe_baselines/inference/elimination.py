@@ -15,6 +15,7 @@ from ppl_nbe_baselines.inference.graph import (
     first_slots,
     integers,
     reals,
+    span,
     tabulate,
     unsigned,
 )
@@ -60,24 +61,21 @@ class Elimination(NamedTuple):
     in_logs: bool
 
 
-def eliminate(
-    graph: FactorGraph, order: Order, apart: np.ndarray = _NOTHING, fixed: np.ndarray = _NOTHING
-) -> Elimination:
-    """Sum out the variables of `order`.
-
-    Args:
-        apart: (factors,) anything but NONE for a factor that takes no part.
-        fixed: (variables,) a state to hold each variable at instead of summing over it, or NONE.
-    """
+def eliminate(graph: FactorGraph, order: Order, apart: np.ndarray = _NOTHING) -> Elimination:
+    """Sum out the variables of `order`. A factor with anything but NONE in `apart` takes no part."""
     extended, buckets = _add_messages(graph, *order[:3], apart)
-    scales = np.zeros(len(order.variables))
-    in_logs = _run(extended, buckets, scales, fixed, _NO_VALUES, False) == _UNDERFLOW
-    if in_logs:
-        inputs = extended.values[: extended.starts[len(graph.roots)]]
-        with np.errstate(divide="ignore"):
-            np.log(inputs, out=inputs)
-        _run(extended, buckets, scales, fixed, _NO_VALUES, True)
-    return Elimination(extended, buckets, scales, in_logs)
+    return _send_messages(extended, buckets, _NOTHING, False)
+
+
+def log_probability(elimination: Elimination, fixed: np.ndarray) -> float:
+    """log P(the states in `fixed`), by redoing a complete elimination, which this overwrites.
+
+    `fixed` has an entry for each variable: a state, or NONE.
+    """
+    graph, buckets, scales, in_logs = elimination
+    return sum(_send_messages(graph, buckets, fixed, in_logs).scales.tolist()) - sum(
+        scales.tolist()
+    )
 
 
 def all_marginals(elimination: Elimination) -> np.ndarray:
@@ -87,6 +85,19 @@ def all_marginals(elimination: Elimination) -> np.ndarray:
     posteriors = np.zeros(slots + len(graph.values) - graph.starts[-1 - len(scales)])
     _run(graph, buckets, scales, _NOTHING, posteriors, in_logs)
     return posteriors[:slots].copy()
+
+
+def _send_messages(
+    graph: FactorGraph, buckets: Buckets, fixed: np.ndarray, in_logs: bool
+) -> Elimination:
+    """Fill in the messages: as plain numbers if that is safe, else in logarithms."""
+    scales = np.zeros(len(buckets.variables))
+    if _run(graph, buckets, scales, fixed, _NO_VALUES, in_logs) != _UNDERFLOW:
+        return Elimination(graph, buckets, scales, in_logs)
+    inputs = graph.values[: graph.starts[-1 - len(scales)]]
+    with np.errstate(divide="ignore"):
+        np.log(inputs, out=inputs)
+    return _send_messages(graph, buckets, fixed, True)
 
 
 def _run(
@@ -220,19 +231,19 @@ def _pass(
         # A tile is every state of the variable, by every state of the message's last few axes.
         split, width = bounds[message + 1], 1
         while split > bounds[message] and (
-            width == 1 or width * states * sizes[scopes[split - 1]] <= _TILE
+            width * states < 16 or width * states * sizes[scopes[split - 1]] <= _TILE
         ):
             split -= 1
             width *= sizes[scopes[split]]
         cells, outer = width * states, split - bounds[message]
-        span = cells + outer
+        length = cells + outer
         if cells > len(product):
             product = np.empty(cells, np.float64)
-        if span * len(bucket) + outer > len(places):
-            places = np.empty(2 * span * (len(bucket) + 1), np.int64)
+        if length * len(bucket) + outer > len(places):
+            places = np.empty(2 * length * (len(bucket) + 1), np.int64)
         # For each input: its place at each cell of the first tile, then its outer strides.
         for index in range(len(bucket)):
-            factor, row = bucket[index], index * span
+            factor, row = bucket[index], index * length
             for edge in range(bounds[factor], bounds[factor + 1]):
                 stride_of[scopes[edge]] = strides[edge]
             places[row], filled = starts[factor] + lowest * stride_of[variable], 1
@@ -247,7 +258,7 @@ def _pass(
             for edge in range(bounds[factor], bounds[factor + 1]):
                 stride_of[scopes[edge]] = 0
 
-        digits = len(bucket) * span
+        digits = len(bucket) * length
         for tile in range(first_tile, (starts[message + 1] - starts[message]) // width):
             work += cells * (len(bucket) + 1) * (8 if in_logs else 1)
             if work > _WORK_A_CALL and tile > first_tile:
@@ -276,7 +287,7 @@ def _pass(
                     )
                     continue
                 index = visit if visit < len(bucket) else visit - len(bucket) - 1
-                row, shift = index * span, 0
+                row, shift = index * length, 0
                 for axis in range(outer):
                     shift += places[digits + axis] * places[row + cells + axis]
                 if visit < len(bucket):
@@ -300,11 +311,7 @@ def _may_underflow(starts: np.ndarray, values: np.ndarray, factors: np.ndarray) 
     """Whether the product of the factors' least positive values is too small to be safe."""
     bound = 1.0
     for factor in factors:
-        low = 1.0
-        for cell in range(starts[factor], starts[factor + 1]):
-            value = values[unsigned(cell)]
-            low = min(low, value if value > 0 else 1.0)
-        bound *= low
+        bound *= span(values, starts[factor], starts[factor + 1])[0]
     return bound < math.exp(LOG_TINY)
 
 
@@ -350,10 +357,14 @@ def _weigh_tile(
 @kernel
 def _rescale(message: np.ndarray, in_logs: bool) -> float:
     """Scale a message to a maximum of one, and return the log of the divisor."""
+    if not in_logs:
+        high = span(message, ZERO, len(message))[1]
+        for cell in range(len(message) if high else 0):
+            message[cell] /= high
+        return math.log(high)
     high = -math.inf
     for cell in range(len(message)):
         high = max(high, message[cell])
-    if high > (-math.inf if in_logs else 0.0):
-        for cell in range(len(message)):
-            message[cell] = message[cell] - high if in_logs else message[cell] / high
-    return high if in_logs else math.log(high)
+    for cell in range(len(message) if high > -math.inf else 0):
+        message[cell] -= high
+    return high

@@ -10,7 +10,12 @@ from ppl_nbe.limits import MAX_EXACT_BYTES, MAX_EXPANDED_TREE_CELLS
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
-from ppl_nbe_baselines.inference.elimination import Elimination, all_marginals, eliminate
+from ppl_nbe_baselines.inference.elimination import (
+    Elimination,
+    all_marginals,
+    eliminate,
+    log_probability,
+)
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
 from ppl_nbe_baselines.inference.ordering import KEEP, MUST_GO, Order, best_order
 from ppl_nbe_baselines.inference.settings import positive
@@ -45,9 +50,8 @@ class Exact(NetworkEngine):
         else:
             order, fixed = self._order(graph, targets[:0]), np.full(len(graph.sizes), NONE)
             fixed[targets] = query.at
-            log_total = _possible(eliminate(graph, order)).scales.sum()
-            log_part = eliminate(graph, order, fixed=fixed).scales.sum()
-            table = np.array(min(1.0, math.exp(log_part - log_total)))
+            log_share = log_probability(_possible(eliminate(graph, order)), fixed)
+            table = np.array(math.exp(min(log_share, 0.0)))
         return Answer(variables, table.reshape([len(v.states) for v in variables]), True, True)
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:

@@ -51,18 +51,19 @@ class FactorGraph(NamedTuple):
 
 
 def flatten(network: Network | MarkovNetwork) -> FactorGraph:
-    """The factor graph of a whole network."""
+    """The factor graph of a whole network, with parents' factors before their children's."""
     sizes = network.schema.sizes
     factors: list[tuple[tuple[int, ...], np.ndarray | Tree]]
     if isinstance(network, MarkovNetwork):
-        factors = [(scope, values / (values.max() or 1)) for scope, values in network.factors]
+        factors = [(scope, values / values.max()) for scope, values in network.factors]
         heads = np.full(len(factors), NONE)
     else:
+        conditionals = [network.conditionals[child] for child in network.order]
         factors = [
             ((*c.parents, child), c.probabilities if isinstance(c, Table) else c)
-            for child, c in enumerate(network.conditionals)
+            for child, c in zip(network.order, conditionals, strict=True)
         ]
-        heads = np.arange(len(factors))
+        heads = np.array(network.order)
 
     bounds, starts, roots, node_count = [0], [0], [], 0
     scopes, strides, nodes, values = [], [], [np.empty(0, int)], [np.empty(0)]
@@ -131,6 +132,8 @@ def reals(count: int, value: float) -> np.ndarray:
 ZERO, UNSET = np.int64(0), np.int64(NONE)
 """Arguments for `integers`: numba would compile it again for each literal that it is given."""
 
+_ONE = np.float64(1).view(np.int64)
+
 
 @inlined
 def leaf(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
@@ -169,18 +172,29 @@ def incidence(
 
 
 @kernel
+def span(values: np.ndarray, first: int, last: int) -> tuple[float, float, int]:
+    """Among some non-negative values: the least positive, the greatest, and the number of zeros."""
+    # Such floats sort as their bits do, and only comparisons of integers get vectorised.
+    low, high, zeros = _ONE, ZERO, 0
+    for cell in range(first, last):
+        bits = np.float64(values[unsigned(cell)]).view(np.int64)
+        low, high, zeros = (
+            min(low, bits if bits > 0 else _ONE),
+            max(high, bits),
+            zeros + (bits <= 0),
+        )
+    return np.int64(low).view(np.float64), np.int64(high).view(np.float64), zeros
+
+
+@kernel
 def extremes(starts: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each factor: its least positive value, its greatest, and its number of zeros."""
+    """The `span` of each factor, as three arrays."""
     count = len(starts) - 1
     lows, highs, zeros = reals(count, 1.0), reals(count, 0.0), integers(count, ZERO)
     for factor in range(count):
-        low, high, empty = 1.0, 0.0, 0
-        for cell in range(starts[factor], starts[factor + 1]):
-            value = values[unsigned(cell)]
-            low = min(low, value if value > 0 else 1.0)
-            high = max(high, value)
-            empty += value == 0
-        lows[factor], highs[factor], zeros[factor] = low, high, empty
+        lows[factor], highs[factor], zeros[factor] = span(
+            values, starts[factor], starts[factor + 1]
+        )
     return lows, highs, zeros
 
 
@@ -199,16 +213,20 @@ def tabulate(
     for edge in range(bounds[factor], bounds[factor + 1]):
         cell += strides[edge] * state[scopes[edge]]
     # The last variable is a loop of its own, which for a table is a plain copy.
-    last = edges[-1] if len(edges) else NONE
-    run, stride = (sizes[scopes[last]], strides[last]) if len(edges) else (1, 0)
+    varying = scopes[edges[-1]] if len(edges) else NONE
+    run, stride = (sizes[varying], strides[edges[-1]]) if len(edges) else (1, 0)
     for first in range(0, len(table), run):
-        for code in range(run):
-            if root == NONE:
+        if root == NONE:
+            for code in range(run):
                 table[unsigned(first + code)] = values[unsigned(cell + code * stride)]
-            else:
-                if last != NONE:
-                    state[scopes[last]] = code
-                table[first + code] = values[leaf(nodes, root, state)]
+        else:
+            fork = root
+            while fork >= 0 and nodes[unsigned(fork)] != varying:
+                fork = nodes[unsigned(fork + 1 + state[unsigned(nodes[unsigned(fork)])])]
+            for code in range(run):
+                if varying != NONE:
+                    state[varying] = code
+                table[unsigned(first + code)] = values[unsigned(leaf(nodes, fork, state))]
         for axis in range(len(edges) - 2, -1, -1):
             variable = scopes[edges[axis]]
             state[variable] += 1

@@ -186,7 +186,7 @@ def best_order(
     step_limit: float,
     work_limit: float,
 ) -> Order:
-    """Try one rule after another, for as long as the search is cheap beside the work it may save."""
+    """Try one rule after another, while the search is cheap beside the work that it may save."""
     problem = sizes, bounds, scopes, roles
     best = greedy_order(*problem, SMALLEST_TABLE, step_limit, work_limit)
     for rule in range(1, 16):

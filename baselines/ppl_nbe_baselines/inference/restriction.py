@@ -40,7 +40,7 @@ def restrict(
     Returns:
         The graph; each old variable's new number, or NONE; and False if some factor is all zero.
     """
-    sizes, bounds, scopes, _, starts, roots, heads, nodes, _ = graph
+    sizes, bounds, scopes, _, _, roots, heads, nodes, _ = graph
     state, variables, factors, live = relevance
     numbers, new_sizes, count = integers(len(sizes), UNSET), integers(len(sizes), ZERO), 0
     for variable in order:

@@ -1,12 +1,10 @@
 """Estimates from recorded chains, with standard errors by batch means."""
 
-import math
-
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.graph import reals, unsigned
-from ppl_nbe_baselines.sampling.sampler import Question, joint_codes
+from ppl_nbe_baselines.sampling.estimates import Question
 from ppl_nbe_baselines.sampling.sweeps import GRAIN, Record
 
 _BATCHES = 32
@@ -27,15 +25,15 @@ def joint_shares(
     each of those updates, as in the paper, and not only at the end of the sweep.
     """
     codes = record.codes
-    moments = [joint_codes(codes, question)]
+    moments = [question.cells_of(codes)]
     if order is not None:
         mixed = np.concatenate([codes[..., :1], codes[..., :-1]], axis=2)
         for target in order[:-1]:
             mixed[target] = codes[target]
-            moments.append(joint_codes(mixed, question))
-    cells = 2 if question.at is not None else math.prod(question.sizes)
+            moments.append(question.cells_of(mixed))
+    (cells,) = question.cells
     shares, variances = np.zeros(cells), np.zeros(cells)
-    _from_cells(np.array(moments), shares, variances, np.zeros(cells))
+    _from_cells(np.concatenate(moments), shares, variances, np.zeros(cells))
     return shares, variances
 
 

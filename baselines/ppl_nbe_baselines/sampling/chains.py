@@ -1,24 +1,20 @@
-"""The Markov chains of one query: where they start, how they advance, what they leave in doubt."""
+"""The Markov chains of one query: where they start, and how they advance."""
 
 import math
 import time
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.feasibility import repair
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
+from ppl_nbe_baselines.inference.graph import FactorGraph
 from ppl_nbe_baselines.sampling.blocks import TIE, form_block
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import WORK_A_SECOND
-from ppl_nbe_baselines.sampling.schedule import FIELDS, STATES, VARIABLE, lay_out
+from ppl_nbe_baselines.sampling.schedule import FIELDS, STATES, lay_out
 from ppl_nbe_baselines.sampling.streams import counters
-from ppl_nbe_baselines.sampling.sweeps import GRAIN, VISIT_EVERY, Factors, Record, sweep
-
-MAX_WALKER_RHAT = 1.05
-"""The bound for variables that were not asked for. It is wider, since there can be thousands."""
+from ppl_nbe_baselines.sampling.sweeps import GRAIN, Factors, Record, sweep
 
 _WORK_FOR_THREADS = 1_000_000
 _NO_VALUES = np.empty(0)
@@ -28,6 +24,7 @@ class Chains:
     """Several chains over a conditioned graph, which advance in step.
 
     Attributes:
+        count: The number of chains.
         draws: The draws that each chain has recorded.
         memoryless: Whether no walker has another for a neighbour, so that Gibbs draws are
             independent from the first sweep on.
@@ -39,7 +36,7 @@ class Chains:
         self,
         conditioned: Conditioned,
         key: bytes,
-        count: int,
+        count: int | None,
         *,
         block_cells: int,
         dispersed: bool,
@@ -53,10 +50,13 @@ class Chains:
             graph.roots, graph.nodes, log_values if in_logs else graph.values, in_logs
         )
         self.schedule = lay_out(graph, readers, block, conditioned.targets)
-        self.metropolis, self.sways, self.count, self.draws = metropolis, sways, count, 0
+        self.metropolis, self.single_site = metropolis, not len(block)
+        self.sways, self.draws = sways, 0
         strongest = max(sways.tolist())
         self.memoryless = strongest == 0 and not metropolis
         self.tied, self.may_be_cut = strongest > TIE, strongest == math.inf
+        # Four chains all fall into the same one of two equal modes once in eight runs.
+        self.count = count = count or (16 if self.tied and not self.may_be_cut else 4)
 
         streams = counters(key, count + 1)
         if self.memoryless:
@@ -101,16 +101,6 @@ class Chains:
         self.draws = last
         self._resize(last)
 
-    def doubt(self) -> tuple[int, float]:
-        """A walker that shows the chains not to have mixed, and its R-hat; else NONE.
-
-        The R-hat is NaN for a tied walker that never moved.
-        """
-        if self.memoryless:
-            return NONE, 1.0
-        seen = -(-self.draws // VISIT_EVERY)
-        return _doubt(self.schedule.steps, self.record.visits, self.sways, seen)
-
     def _sweep(self, first: int, last: int) -> None:
         def run(group: slice) -> None:
             if group.start not in self._memos:
@@ -151,28 +141,3 @@ def _starts(graph: FactorGraph, stream: np.uint64, count: int, dispersed: bool) 
         shifts = 1 + noise.reshape(-1, variables) % np.maximum(graph.sizes - 1, 1)
         states[1::2] = (states[: count - 1 : 2] + shifts) % graph.sizes
     return states
-
-
-@kernel
-def _doubt(
-    steps: np.ndarray, visits: np.ndarray, sways: np.ndarray, seen: int
-) -> tuple[int, float]:
-    chains, step, slot = len(visits), 0, 0
-    worst, worst_rhat, still = NONE, MAX_WALKER_RHAT, NONE
-    while slot < visits.shape[1]:
-        variable, size = steps[step + VARIABLE], steps[step + STATES]
-        for _ in range(size):
-            total, within, between = 0, 0.0, 0.0
-            for chain in range(chains):
-                total += visits[chain, slot]
-                within += visits[chain, slot] * (seen - visits[chain, slot]) / chains
-            for chain in range(chains):
-                between += (visits[chain, slot] - total / chains) ** 2 / max(chains - 1, 1)
-            if total == chains * seen and sways[variable] > TIE and size > 1:
-                still = variable
-            rhat = math.sqrt((seen - 1) / seen + between / within) if between else 1.0
-            if rhat > worst_rhat:
-                worst, worst_rhat = variable, rhat
-            slot += 1
-        step += FIELDS
-    return (worst, worst_rhat) if worst != NONE or still == NONE else (still, math.nan)

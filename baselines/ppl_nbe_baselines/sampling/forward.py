@@ -29,7 +29,7 @@ def sample_forward(
     for factor in range(len(heads)):
         if heads[factor] != NONE:
             own[heads[factor]] = factor
-    states = np.empty(count * lanes, np.int64)
+    states, inside = np.empty(count * lanes, np.int64), np.empty(lanes, np.int64)
     cells, chances = np.empty(lanes, np.int64), np.empty(lanes, np.float64)
     for first in range(0, codes.shape[1], lanes):
         width = min(lanes, codes.shape[1] - first)
@@ -57,12 +57,21 @@ def sample_forward(
                     for lane in range(width):
                         cells[lane] += stride * states[unsigned(other + lane)]
             else:
+                # A level at a time for all the draws still in the tree, so that none waits on another.
                 for lane in range(width):
-                    node = roots[factor]
-                    while node >= 0:
+                    cells[lane], inside[lane] = roots[factor], lane
+                remaining = width
+                while remaining:
+                    walking, remaining = remaining, 0
+                    for place in range(walking):
+                        lane = inside[place]
+                        node = cells[unsigned(lane)]
                         code = states[unsigned(nodes[unsigned(node)] * lanes + lane)]
-                        node = nodes[unsigned(node + 1 + code)]
-                    cells[lane] = ~node
+                        node = cells[unsigned(lane)] = nodes[unsigned(node + 1 + code)]
+                        inside[unsigned(remaining)] = lane
+                        remaining += node >= 0
+                for lane in range(width):
+                    cells[lane] = ~cells[lane]
 
             if turn < count:  # The child's states lie side by side, from the cell of its first.
                 for code in range(sizes[turn] - 1):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from random_networks import brute_force, random_network, random_query
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from random_networks import brute_force, random_network, random_query
 
 
 @pytest.mark.parametrize("zeros", [0, 0.7])

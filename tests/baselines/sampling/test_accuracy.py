@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from random_networks import brute_force, random_markov_network, random_network, random_query
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from random_networks import brute_force, random_markov_network, random_network, random_query
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_nbe.ConvergenceWarning")
 
