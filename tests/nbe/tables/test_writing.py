@@ -69,3 +69,21 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_a_name_never_promises_another_format(tmp_path, name):
     with pytest.raises(nbe.InputError, match="use"):
         nbe.write_table(TABLE, tmp_path / name)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_tables_read_back(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(3, 40)
+    kinds = [
+        lambda: rng.integers(-5, 2000, rows),
+        lambda: rng.normal(0, 10.0 ** rng.integers(-6, 9), rows),
+        lambda: np.r_[np.nan, rng.uniform(1, 9, rows - 1).round(3)],
+        lambda: rng.random(rows) < 0.5,
+        lambda: np.r_[["word"] * 2, rng.choice([x for x in LABELS if x != "1,5"], rows - 2)],
+        lambda: rng.choice(["a b", "c;d", "e|f", "g\th"], rows),
+    ]
+    table = pd.DataFrame({f"c {j}": rng.choice(kinds)() for j in range(rng.integers(1, 6))})
+    path = tmp_path / f"t.{rng.choice(['csv', 'tsv', 'xlsx'])}"
+    nbe.write_table(table, path)
+    assert_frame_equal(nbe.read_table(path), table, rtol=1e-14, atol=0)
