@@ -1,8 +1,9 @@
 PYTHON ?= python3
+PYTHON312 ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-arviz1
 
 demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
@@ -15,6 +16,13 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# ArviZ 1.x needs Python 3.12 or later. These tests need no torch, so it is left out.
+test-arviz1:
+	$(PYTHON312) -m venv .venv-arviz1
+	.venv-arviz1/bin/python -m pip install --quiet "arviz>=1" h5netcdf h5py lazy-loader matplotlib numba pandas pyarrow pytest
+	.venv-arviz1/bin/python -m pip install --quiet --no-deps --editable .
+	.venv-arviz1/bin/pytest -q tests/nbe/diagnostics ppl_nbe/diagnostics
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -112,3 +112,38 @@ def brute_force(network, targets, given):
         operands += [weights, [schema.position(name)]]
     table = np.einsum(*operands, [schema.position(name) for name in targets])
     return table / table.sum() if table.any() else None
+
+
+def binary_network(**families):
+    """Each variable as (parents, P(=1)), the latter a number or nested by the parents' states."""
+    schema = nbe.Schema.from_states(dict.fromkeys(families, (0, 1)))
+    tables = [
+        bn.Table(tuple(map(schema.position, parents)), np.stack([1 - np.array(p), p], axis=-1))
+        for parents, p in families.values()
+    ]
+    return bn.Network(schema, tuple(tables))
+
+
+def ising(side, coupling, field=0.0):
+    """A square grid of spins that tend to agree with their neighbours."""
+    spins = np.arange(side * side).reshape(side, side)
+    pairs = zip(
+        [*spins[:-1].flat, *spins[:, :-1].flat], [*spins[1:].flat, *spins[:, 1:].flat], strict=True
+    )
+    bond = np.exp(coupling * np.array([[1.0, -1.0], [-1.0, 1.0]]))
+    factors = [bn.Factor((int(a), int(b)), bond) for a, b in pairs]
+    factors += [bn.Factor((spin,), np.exp([-field, field])) for spin in range(spins.size)]
+    return bn.MarkovNetwork(schema_of([2] * spins.size), tuple(factors))
+
+
+def wide_tree_network(seed, parents=70, children=2):
+    """Roots, and children whose trees test every one of them, one after another."""
+    rng = np.random.default_rng(seed)
+    conditionals = [bn.Table((), np.array([1 - p, p])) for p in rng.uniform(0.01, 0.05, parents)]
+    for _ in range(children):
+        branches = np.column_stack([np.arange(1, parents + 1), ~np.arange(parents)])
+        branches[-1, 0] = ~parents
+        leaves = random_distributions(rng, parents + 1, 2)
+        tests = rng.permutation(parents)
+        conditionals.append(bn.Tree(tests, 2 * np.arange(parents), branches.ravel(), leaves))
+    return bn.Network(schema_of([2] * (parents + children)), tuple(conditionals))

@@ -3,7 +3,7 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import brute_force, random_network, random_query
+from random_networks import brute_force, ising, random_network, random_query
 
 
 @pytest.mark.parametrize("zeros", [0, 0.7])
@@ -27,3 +27,32 @@ def test_polytrees_equal_brute_force(trees, zeros):
         assert probability == pytest.approx(expected[*at], abs=1e-9)
         for name, marginal in engine.marginals(given).items():
             np.testing.assert_allclose(marginal.table, brute_force(network, [name], given), 0, 1e-9)
+
+
+def test_trees_and_tables_reach_the_same_fixed_point_on_loops():
+    for seed in range(20):
+        network = random_network(seed, 12, trees=True, max_parents=5)
+        _, given = random_query(seed, network)
+        on_trees = bn.LoopyBP(network, tolerance=1e-11, damping=0.3)
+        on_trees.table_cells = 1
+        on_tables = bn.LoopyBP(bn.Network(network.schema, network.tables()), tolerance=1e-11)
+        expected = on_tables.marginals(given)
+        for name, answer in on_trees.marginals(given).items():
+            np.testing.assert_allclose(answer.table, expected[name].table, atol=1e-8)
+
+
+def test_messages_that_have_not_settled_warn():
+    with pytest.warns(nbe.ConvergenceWarning, match="after 2 passes"):
+        answer = bn.LoopyBP(ising(6, 0.4, 0.01), max_iterations=2).query("v0")
+    assert answer.converged is False
+
+
+def test_the_papers_setting_stops_sooner():
+    grid = ising(6, 0.3, 0.05)
+    gap = abs(bn.LoopyBP.paper(grid).query("v14")[1] - bn.LoopyBP(grid).query("v14")[1])
+    assert 1e-5 < gap < 0.05
+
+
+def test_a_joint_that_needs_too_many_runs_is_declined():
+    with pytest.raises(nbe.Declined, match="16,384 runs"):
+        bn.LoopyBP(ising(4, 0.1)).query([f"v{i}" for i in range(15)])
