@@ -6,3 +6,4 @@ from .datasets.protocol import Fold as Fold
 from .harness.comparison import compare as compare
 from .harness.contestants import Contestant as Contestant
 from .results.results import Results as Results
+from .studies.runner import run_study as run_study

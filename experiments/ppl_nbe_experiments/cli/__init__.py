@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from ppl_nbe.errors import InputError
-from ppl_nbe_experiments.cli import comparing
+from ppl_nbe_experiments.cli import comparing, studies
 from ppl_nbe_experiments.cli.models.contents import describe, sample
 from ppl_nbe_experiments.cli.models.fit import fit
 from ppl_nbe_experiments.cli.models.query import query
@@ -26,6 +26,9 @@ COMMANDS: list[Callable[..., None]] = [
     impute,
     sample,
     describe,
+    studies.study,
+    studies.report,
+    studies.data,
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

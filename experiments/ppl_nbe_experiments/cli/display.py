@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
     from rich.console import Console
 
-    from ppl_nbe_experiments.report.tables import Table
     from ppl_nbe_experiments.results.results import Results
 
 WIDTH = 100
@@ -56,9 +56,10 @@ def show(results: "Results") -> None:
             f"{data['test_rows']:,.0f} test rows in {count(data['folds'], 'fold')}",
             style="bold",
         )
-        print_rows(out, tables.models(results))
+        print_rows(out, tables.models(results).text)
         if len(results.totals):
-            print_rows(out, engines := tables.engines(results))
+            engines = tables.engines(results)
+            print_rows(out, engines.text)
             out.print(engines.caption, style="dim")
         out.print()
     bullets = Grid.grid(padding=(0, 1))
@@ -70,17 +71,17 @@ def show(results: "Results") -> None:
     out.print(bullets)
 
 
-def print_rows(out: "Console", table: "Table") -> None:
+def print_rows(out: "Console", text: "pd.DataFrame") -> None:
     """A table whose first column, where it repeats, heads a section."""
     from rich import box
     from rich.table import Table as Grid
 
     grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for name in table.text.columns:
-        is_label = name in ("model", "scenario", "engine", "size")
+    for name in text.columns:
+        is_label = name in ("model", "scenario", "engine", "size", "dataset", "status")
         grid.add_column(name, justify="left" if is_label else "right", overflow="fold")
     previous = None
-    for first, *cells in table.text.itertuples(index=False):
+    for first, *cells in text.itertuples(index=False):
         grid.add_row("" if first == previous else first, *cells)
         previous = first
     out.print()

@@ -33,6 +33,8 @@ class Entry:
         identity: Whether these are the published rows: "same", "subset", "unresolved",
             "different" or "missing".
         source: The copy that these facts describe.
+        download: Where it can be fetched from: "uci", "debd", or nowhere.
+        sha256: The start of each uncompressed file's checksum, where the bytes are standard.
     """
 
     collection: str
@@ -49,6 +51,8 @@ class Entry:
     identity: str = "same"
     uci_id: int | None = None
     source: str = ""
+    download: str = ""
+    sha256: Sequence[str] = ()
 
     @property
     def key(self) -> str:

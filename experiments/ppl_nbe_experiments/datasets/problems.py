@@ -1,10 +1,12 @@
 """What a comparison runs on: the folds of a table, or a network and rows drawn from it."""
 
+import hashlib
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import ppl_nbe as nbe
@@ -34,6 +36,18 @@ class Problem:
     def with_test_rows(self, rows: int) -> "Problem":
         """Only as many folds as it takes to have this many test rows."""
         return replace(self, folds=self.folds[: math.ceil(rows / len(self.folds[0].test))])
+
+    def digest(self) -> str:
+        """A hash of every fold's binned rows, and of the true network."""
+        digest = hashlib.sha256()
+        for rows in (rows for fold in self.folds for rows in fold):
+            digest.update(rows.index.to_numpy(np.int64).tobytes())
+            for name, column in rows.items():
+                digest.update(repr((name, column.dtype.categories.tolist())).encode())
+                digest.update(column.array.codes.tobytes())
+        for conditional in self.truth.conditionals if self.truth else ():
+            digest.update(repr(conditional.parents).encode() + conditional.distributions.tobytes())
+        return digest.hexdigest()
 
     def facts(self) -> dict[str, Any]:
         """The row that describes this problem in the results."""
@@ -83,6 +97,16 @@ def open_source(source: Any, **reading: Any) -> Dataset | Network:
         assert isinstance(network, Network)
         return network
     return source if isinstance(source, Dataset) else Dataset(source)
+
+
+def with_options(source: Dataset | Network, **options: Any) -> Dataset | Network:
+    """A table with those fields of `Dataset` changed that are not None."""
+    options = {option: value for option, value in options.items() if value is not None}
+    if isinstance(source, Dataset):
+        return replace(source, **options)
+    if options:
+        raise InputError(f"{next(iter(options))!r} applies to a table, and this is a network")
+    return source
 
 
 def is_network_file(path: PathLike) -> bool:

@@ -9,17 +9,24 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe_experiments.datasets.problems import Problem, make_problem, open_source, short_name
+from ppl_nbe_experiments.datasets.problems import (
+    Problem,
+    make_problem,
+    open_source,
+    short_name,
+    with_options,
+)
 from ppl_nbe_experiments.datasets.protocol import Dataset
-from ppl_nbe_experiments.harness.contest import Contest
 from ppl_nbe_experiments.harness.contestants import (
     OWN,
     TRUE_NETWORK,
+    Contestant,
     default_names,
     line_up,
 )
 from ppl_nbe_experiments.harness.learners import Learned, known, learn, make_learner
-from ppl_nbe_experiments.harness.measuring import Budget, describe_error
+from ppl_nbe_experiments.harness.measuring import Budget, describe_error, measure
+from ppl_nbe_experiments.harness.references import choose_references, with_errors
 from ppl_nbe_experiments.harness.workload import SIZES, Workload
 from ppl_nbe_experiments.results.provenance import machine
 from ppl_nbe_experiments.results.results import Results
@@ -85,7 +92,11 @@ def compare(
     limits: dict[str, Any] = {"rows": rows, "seconds": seconds}
     budget = replace(FULL if full else QUICK, **{k: v for k, v in limits.items() if v is not None})
     name = name or (short_name(source) if isinstance(source, str | Path) else "data")
-    source = _with_options(open_source(source), full, test, categorical, continuous)
+    source = with_options(
+        open_source(source), test=test, categorical=categorical, continuous=continuous
+    )
+    if full and isinstance(source, Dataset):
+        source = replace(source, ties="paper")
     problem = make_problem(name, source, seed, samples)
     if not full:
         problem = problem.with_test_rows(max(budget.rows, QUICK_TEST_ROWS))
@@ -109,16 +120,14 @@ def compare(
 
     steps = _Steps(len(estimators) + len(contestants), progress)
     learned, failures = _learn_all(problem, estimators, mixture, steps)
-    contest = Contest(workload, {model: each.models for model, each in learned.items()}, budget)
-    queries = []
-    for contestant in contestants:
-        steps.begin(f"asking {contestant.name} {contestant.effort}".strip())
-        queries.append(contest.enter(contestant))
+    queries = _ask_all(contestants, learned, workload, budget, steps)
     settings = {"seed": seed, "recipe": recipe, "effort": effort, "full": full, **budget.settings()}
     return Results.gather(
         about={"title": name, "settings": settings, "machines": [machine()]},
         datasets=pd.DataFrame([problem.facts()]),
-        scores=[each.scores.assign(dataset=name, seed=seed) for each in learned.values()],
+        scores=[
+            each.scores.assign(dataset=name, seed=seed, model=m) for m, each in learned.items()
+        ],
         queries=[frame.assign(dataset=name, seed=seed) for frame in queries],
         failed_cells=[(name, *failure) for failure in failures],
     )
@@ -136,18 +145,6 @@ class _Steps:
         self.done += 1
 
 
-def _with_options(
-    source: Any, full: bool, test: Any, categorical: Columns, continuous: Columns
-) -> Any:
-    options = {"test": test, "categorical": categorical, "continuous": continuous}
-    options = {option: value for option, value in options.items() if value is not None}
-    if isinstance(source, Dataset):
-        return replace(source, ties="paper" if full else source.ties, **options)
-    if options:
-        raise InputError(f"`{next(iter(options))}` applies to a table, and this is a network")
-    return source
-
-
 def _learn_all(
     problem: Problem, estimators: dict[str, Any], essential: str, steps: _Steps
 ) -> tuple[dict[str, Learned], list[tuple[str, str]]]:
@@ -156,7 +153,7 @@ def _learn_all(
     for model, estimator in estimators.items():
         steps.begin(f"learning {model}")
         try:
-            learned[model] = learn(model, estimator, problem.folds)
+            learned[model] = learn(estimator, problem.folds)
         except Exception as error:
             if model == essential:
                 raise
@@ -164,3 +161,30 @@ def _learn_all(
     if problem.truth is not None:
         learned[TRUE_NETWORK] = known(problem.truth, problem.folds[0])
     return learned, failures
+
+
+def _ask_all(
+    contestants: list[Contestant],
+    learned: dict[str, Learned],
+    workload: Workload,
+    budget: Budget,
+    steps: _Steps,
+) -> list[pd.DataFrame]:
+    """Each contestant's answers, if its model was learned. The exact engines go first."""
+    models = {name: each.models for name, each in learned.items()}
+    models[OWN] = [None] * len(workload.folds)
+    contestants = [contestant for contestant in contestants if contestant.model in models]
+    references = choose_references(contestants, TRUE_NETWORK in models)
+    added = [c for c in references.values() if not c.reference]
+    steps.total = steps.done + len(contestants) + len(added)
+
+    def ask(contestant: Contestant) -> pd.DataFrame:
+        steps.begin(f"asking {contestant.name} {contestant.effort}".strip())
+        answers = measure(contestant, models[contestant.model], workload, budget)
+        return answers.assign(**contestant.labels())
+
+    exact = {model: ask(reference) for model, reference in references.items()}
+    return [
+        with_errors(exact[c.model] if references.get(c.model) is c else ask(c), c.model, exact)
+        for c in contestants
+    ]

@@ -25,6 +25,7 @@ class Contestant:
     Attributes:
         factory: Called as `factory(model, **options)`, and with `seed=` if it takes one.
         model: The name of a learner, or "network".
+        reference: Whether other engines on the same model are held against it.
         row_share: The share of the test rows that it is asked about.
         dial: An option that trades time for error, and the values that trace its curve.
         effort: For a point on such a curve, its setting.
@@ -34,6 +35,7 @@ class Contestant:
     factory: Callable[..., Any]
     model: str = NETWORK
     options: Mapping[str, Any] = field(default_factory=dict)
+    reference: bool = False
     row_share: float = 1.0
     dial: tuple[str, Iterable[Any]] = ("", ())
     effort: str = ""
@@ -51,6 +53,10 @@ class Contestant:
             if all(p.kind is not p.VAR_KEYWORD for p in parameters):
                 break
         return names
+
+    def labels(self) -> dict[str, str]:
+        """The columns that mark its rows in the results."""
+        return {"engine": self.name, "effort": self.effort, "model": self.model}
 
     def curve(self) -> list["Contestant"]:
         """This engine at each setting of its dial."""
@@ -77,10 +83,10 @@ _DRAWS = (10, 100, 1_000, 10_000)
 
 # Each entry is a function, so that only the engines in use are imported.
 _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
-    "nbe": lambda name: Contestant(name, nbe.ExactMixture, "nbe"),
-    "nbe-paper": lambda name: Contestant(name, nbe.ExactMixture, "nbe-paper"),
+    "nbe": lambda name: Contestant(name, nbe.ExactMixture, "nbe", reference=True),
+    "nbe-paper": lambda name: Contestant(name, nbe.ExactMixture, "nbe-paper", reference=True),
     "pyro": lambda name: Contestant(name, nbe.PyroEnumeration, "nbe"),
-    "exact": lambda name: Contestant(name, bn.Exact),
+    "exact": lambda name: Contestant(name, bn.Exact, reference=True),
     "bp": lambda name: Contestant(name, bn.LoopyBP, dial=("max_iterations", (1, 2, 4, 16, 64))),
     "gibbs": lambda name: Contestant(name, bn.Gibbs, dial=("draws", _DRAWS)),
     "gibbs-1x1k": _paper_gibbs("1x1k"),
@@ -90,7 +96,7 @@ _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
     "weighting": lambda name: Contestant(
         name, bn.LikelihoodWeighting, dial=("draws", (100, 1_000, 10_000, 100_000))
     ),
-    "marginal": lambda name: Contestant(name, bn.Exact, "marginal"),
+    "marginal": lambda name: Contestant(name, bn.Exact, "marginal", reference=True),
 }
 ENGINE_NAMES = tuple(_BUILT_IN)
 
@@ -108,11 +114,6 @@ def default_names(known_network: bool, full: bool) -> list[str]:
     names = ["nbe", "pyro", "exact", "bp", "gibbs", "gibbs-1x1k"]
     names += ["gibbs-10x1k", "gibbs-10x10k"] * full + ["metropolis"] * known_network
     return [*names, "weighting", "marginal"]
-
-
-def exact_on(model: Any) -> Callable[..., Any]:
-    """The engine that others on this model are held against."""
-    return nbe.ExactMixture if isinstance(model, nbe.Mixture) else bn.Exact
 
 
 def line_up(engines: Any, defaults: list[str]) -> list[Contestant]:

@@ -14,7 +14,6 @@ from ppl_nbe.tables.encoding import encode
 from ppl_nbe_baselines.networks.network import Network
 from ppl_nbe_experiments.datasets.protocol import Fold
 from ppl_nbe_experiments.harness.clock import compile_clock
-from ppl_nbe_experiments.harness.contestants import TRUE_NETWORK
 
 # Each entry is a function, so that only the learners in use are imported.
 _BUILT_IN: dict[str, Callable[[], Any]] = {
@@ -44,7 +43,7 @@ def make_learner(name: str, seed: int, options: Mapping[str, Any]) -> Any:
     return estimator.set_params(**{"random_state": seed, "categorical": "all", **options})
 
 
-def learn(name: str, estimator: Any, folds: list[Fold]) -> Learned:
+def learn(estimator: Any, folds: list[Fold]) -> Learned:
     """Fit on each fold's training and hold-out rows. Compilation is off the clock."""
     models, scores = [], []
     for fold in folds:
@@ -53,21 +52,20 @@ def learn(name: str, estimator: Any, folds: list[Fold]) -> Learned:
             estimator.fit(fold.train, validation=fold.hold_out)
             seconds = time.perf_counter() - start - compiling()
         models.append(estimator.mixture_ if hasattr(estimator, "mixture_") else estimator.network_)
-        scores.append(_scores(name, models[-1], fold, estimator.score_samples(fold.test), seconds))
+        scores.append(_scores(models[-1], fold, estimator.score_samples(fold.test), seconds))
     return Learned(models, pd.concat(scores, ignore_index=True))
 
 
 def known(network: Network, fold: Fold) -> Learned:
     """The true network, as a model that took no learning."""
     log_likelihoods = network.log_likelihoods(encode(network.schema, fold.test).codes)
-    return Learned([network], _scores(TRUE_NETWORK, network, fold, log_likelihoods, np.nan))
+    return Learned([network], _scores(network, fold, log_likelihoods, np.nan))
 
 
-def _scores(name: str, model: Any, fold: Fold, values: Any, seconds: float) -> pd.DataFrame:
+def _scores(model: Any, fold: Fold, values: Any, seconds: float) -> pd.DataFrame:
     is_network = isinstance(model, Network)
     return pd.DataFrame(
         {
-            "model": name,
             "row": fold.test.index,
             "log_likelihood": np.asarray(values),
             "learn_seconds": seconds,

@@ -5,11 +5,12 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ppl_nbe.errors import ConvergenceWarning, Declined, InputError
@@ -19,6 +20,8 @@ from ppl_nbe_experiments.harness.contestants import Contestant
 from ppl_nbe_experiments.harness.replies import Caller
 from ppl_nbe_experiments.harness.workload import Group, Question, Workload
 from ppl_nbe_experiments.results.statistics import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
+
+CURVE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Budget:
         """The limits that are set."""
         return {name: value for name, value in vars(self).items() if math.isfinite(value)}
 
+    def share_of(self, contestant: Contestant) -> "Budget":
+        """What is left for an engine that takes a share of the rows, or is a point on a curve."""
+        rows = math.ceil(self.rows * contestant.row_share)
+        if contestant.effort:
+            return replace(self, rows=min(rows, CURVE_ROWS), seconds=self.seconds / 2)
+        return replace(self, rows=rows)
+
     def select(self, workload: Workload, group: Group) -> list[Question]:
         """The questions that `rows` and `work` allow, those for one model together."""
         chosen: list[Question] = []
@@ -69,18 +79,14 @@ class Outcome(NamedTuple):
     table: np.ndarray | None = None
 
 
-class Run(NamedTuple):
-    """Everything that one engine did, by each question's group and number."""
-
-    questions: dict[tuple[Group, int], Question]
-    outcomes: dict[tuple[Group, int], Outcome]
-    setup_seconds: float
-
-
 def measure(
     contestant: Contestant, models: Sequence[Any], workload: Workload, budget: Budget
-) -> Run:
-    """Put the workload to an engine on each fold's model, on one thread. No error ends the run."""
+) -> pd.DataFrame:
+    """Put the workload to an engine on each fold's model, on one thread. No error ends the run.
+
+    Returns a row for each query that the engine was due to answer.
+    """
+    budget = budget.share_of(contestant)
     questions = {
         (group, question.number): question
         for group in workload.groups
@@ -92,7 +98,7 @@ def measure(
     )
     with thread_limit(1), warnings.catch_warnings(), compile_clock() as compiling:
         warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted instead.
-        bench = _Bench(contestant, models, workload.seed, compiling)
+        bench = _Bench(contestant, models, workload, compiling)
         bench.set_up(questions.values())
         left = budget.seconds
         with threadpool_limits(1):
@@ -107,7 +113,12 @@ def measure(
                         spent += seconds
                     left -= spent
                 waiting = {group: queue for group, queue in waiting.items() if queue}
-    return Run(questions, outcomes, bench.setup_seconds)
+    asked = pd.DataFrame(
+        [(*group, number, q.row, q.names) for (group, number), q in questions.items()],
+        columns=[*Group._fields, "query", "row", "asked"],
+    )
+    answers = pd.DataFrame(list(outcomes.values())).astype({"converged": "boolean"})
+    return asked.join(answers).assign(setup_seconds=bench.setup_seconds)
 
 
 def describe_error(error: BaseException) -> str:
@@ -120,9 +131,13 @@ class _Bench:
     """An engine for each fold, and the time that setting them up has taken."""
 
     def __init__(
-        self, contestant: Contestant, models: Sequence[Any], seed: int, clock: Callable[[], float]
+        self,
+        contestant: Contestant,
+        models: Sequence[Any],
+        workload: Workload,
+        clock: Callable[[], float],
     ):
-        self._contestant, self._models, self._seed = contestant, models, seed
+        self._contestant, self._models, self._workload = contestant, models, workload
         self._compiling = clock
         self._callers: dict[int, Caller | Outcome] = {}
         self.setup_seconds = 0.0
@@ -134,8 +149,8 @@ class _Bench:
                 continue
             start = time.perf_counter()
             try:
-                engine = self._contestant.build(self._models[question.fold], self._seed)
-                self._callers[question.fold] = Caller(engine)
+                engine = self._contestant.build(self._models[question.fold], self._workload.seed)
+                self._callers[question.fold] = Caller(engine, self._workload.joint_cells)
             except Exception as error:
                 self._callers[question.fold] = _refusal(error)
             self._attempt(question)

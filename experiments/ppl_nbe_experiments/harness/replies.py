@@ -14,12 +14,9 @@ from ppl_nbe.queries.answer import Answer
 from ppl_nbe.tables.schema import Categorical
 from ppl_nbe_experiments.harness.workload import Question
 
-WHOLE_JOINT_CELLS = 4_096
-"""Up to this size an engine is asked for the whole joint; past it, for the true configuration."""
-
 
 class Reply(NamedTuple):
-    """The probability given to the true values, and the whole joint if it was asked for."""
+    """The probability given to the true values, and the flattened joint unless it is large."""
 
     probability: float
     table: np.ndarray | None
@@ -29,7 +26,8 @@ class Reply(NamedTuple):
 class Caller:
     """The one path into every engine: `query(list of names, given)`, with `at=` if it has that."""
 
-    def __init__(self, engine: Any):
+    def __init__(self, engine: Any, joint_cells: int):
+        self._joint_cells = joint_cells
         self._query = engine.query
         parameters = inspect.signature(engine.query).parameters
         self._takes_at = "at" in parameters
@@ -57,11 +55,14 @@ class Caller:
         table = _table(returned, question.variables)
         if abs(table.sum() - 1) > 1e-3:
             raise InputError(f"the probabilities sum to {table.sum():.3g}, not to 1")
-        whole = table.copy() if question.cells <= WHOLE_JOINT_CELLS else None
+        whole = None if self._is_large(question) else table.flatten()
         return Reply(float(table[question.truth]), whole, converged)
 
     def _asks_one_cell(self, question: Question) -> bool:
-        return self._takes_at and len(question.targets) > 1 and question.cells > WHOLE_JOINT_CELLS
+        return self._takes_at and self._is_large(question)
+
+    def _is_large(self, question: Question) -> bool:
+        return len(question.targets) > 1 and question.cells > self._joint_cells
 
 
 def _true_cell(question: Question) -> tuple[Categorical, ...]:

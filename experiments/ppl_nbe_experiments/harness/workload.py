@@ -19,6 +19,9 @@ NETWORK_SCENARIOS = ("few", "many", "unlikely")
 SCENARIOS = PAPER_SCENARIOS + NETWORK_SCENARIOS
 SIZES = (1, 2, 3, 4, 5)
 
+JOINT_CELLS = 4_096
+"""Up to this size an engine is asked for the whole joint; past it, for the true configuration."""
+
 _CANDIDATES = 1_000
 """Unlikely evidence is the rarest among this many test rows."""
 
@@ -57,6 +60,10 @@ class Question(NamedTuple):
         return self.schema.categorical_at(self.targets)
 
     @property
+    def names(self) -> str:
+        return ", ".join(str(variable.name) for variable in self.variables)
+
+    @property
     def truth(self) -> tuple[int, ...]:
         """The row's code for each variable asked for."""
         return tuple(int(self.codes[target]) for target in self.targets)
@@ -83,6 +90,7 @@ class Workload:
     folds: list[FoldRows]
     groups: list[Group]
     seed: int
+    joint_cells: int = JOINT_CELLS
 
     @classmethod
     def of(

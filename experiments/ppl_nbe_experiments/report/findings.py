@@ -141,12 +141,14 @@ def _study_engines(results: Results) -> Iterator[str]:
 
 def _troubles(results: Results) -> Iterator[str]:
     totals = results.totals
-    on_truth = totals[totals["model"] == "true-network"].groupby("dataset")["error_vs_truth"]
-    if len(blind := on_truth.count().loc[lambda scored: scored == 0].index):
-        yield (
-            f"Exact inference was out of reach on {series(blind)}, so engines are scored there by "
-            "log probability alone."
-        )
+    on_truth = totals[totals["model"] == "true-network"].groupby("dataset", sort=False)
+    for dataset, rows in on_truth:
+        answered, checked = rows.groupby("scenario")[["queries", "vs_exact"]].max().sum()
+        if checked < answered:
+            yield (
+                f"Exact inference on {dataset} was out of reach for {answered - checked:,} of "
+                f"{count(answered, 'query', 'queries')}; those are scored by log probability alone."
+            )
     sums = tallies.reliability(results).groupby("engine", sort=False).sum(numeric_only=True)
     due = sums["queries"] + sums["failed"] + sums["out_of_time"]
     for column, whole, what in (

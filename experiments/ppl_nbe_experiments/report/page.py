@@ -15,6 +15,7 @@ from ppl_nbe_experiments.results.results import Results
 _LATEX_SYMBOLS = {
     "▲": r"$\uparrow$",
     "▽": r"$\downarrow$",
+    "†": r"$\dagger$",
     "×": r"$\times$",
     "±": r"$\pm$",
     "µ": r"$\mu$",

@@ -1,5 +1,7 @@
 """Our figures beside the published ones."""
 
+from typing import Any
+
 import pandas as pd
 
 from ppl_nbe_experiments.datasets.catalogue import find_entry
@@ -34,6 +36,11 @@ TABLE_3 = {
 """Lowd and Domingos (2005), Table 3: datasets of 50 where NBE was more accurate, for n = 1 to 5."""
 
 
+def is_comparable(marginal: Any, published: Any) -> Any:
+    """Whether our product of marginals scores near enough to the paper's."""
+    return abs(marginal / published - 1) <= COMPARABLE_WITHIN
+
+
 def by_model(results: Results, column: str) -> pd.DataFrame:
     """One column of `models`, with a row a dataset and a column a model."""
     models = results.models
@@ -62,8 +69,6 @@ def beside_published(results: Results) -> pd.DataFrame:
             rows[dataset] = row
     table = by_model(results, "test_log_likelihood").join(pd.DataFrame.from_dict(rows, "index"))
     if {"marginal", METHODS["marginal"]} <= {*table.columns}:
-        distance = (table["marginal"] / table[METHODS["marginal"]] - 1).abs()
-        table["comparable"] = (
-            (distance <= COMPARABLE_WITHIN).astype("boolean").mask(distance.isna())
-        )
+        both = table[["marginal", METHODS["marginal"]]].dropna()
+        table["comparable"] = is_comparable(both.iloc[:, 0], both.iloc[:, 1]).astype("boolean")
     return table.rename_axis(index="dataset", columns=None)

@@ -78,9 +78,13 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
         "answered": lambda row: (
             f"{row.queries:,}" + (f" of {row.queries + left:,}" if (left := _missed(row)) else "")
         ),
-        "log P": lambda row: fixed(row.mean_log_prob),
+        "log P": lambda row: _partial(row.mean_log_prob, ".3f", _missed(row)),
         "vs nbe": lambda row: _gap(row, row.engine),
-        "error": lambda row: fixed(row.error_vs_truth if known else row.error_vs_exact, ".4f"),
+        "error": lambda row: _partial(
+            row.error_vs_truth if known else row.error_vs_exact,
+            ".4f",
+            row.vs_exact < row.queries + _missed(row),
+        ),
         "unconverged": lambda row: (
             "unchecked" if 0 < row.queries == row.unchecked else f"{row.unconverged or ''}"
         ),
@@ -90,7 +94,8 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
     caption = (
         "log P: mean nats given to the test rows' values; higher is better. error: total variation "
         f"from exact inference on {'the true network' if known else 'the same model'}. "
-        f"“vs nbe” and “over nbe” use only the queries that both answered. {MARKS}"
+        f"“vs nbe” and “over nbe” use only the queries that both answered. {MARKS} "
+        "† marks a mean over only some of the queries."
     )
     return Table(name, title, caption, rows, _text(rows, columns))
 
@@ -187,6 +192,10 @@ def datasets(results: Results) -> Table:
 
 def _missed(row: Any) -> int:
     return row.failed + row.out_of_time
+
+
+def _partial(value: float, form: str, incomplete: bool) -> str:
+    return fixed(value, form) + ("†" if incomplete and not math.isnan(value) else " ")
 
 
 def _gap(row: Any, name: str) -> str:

@@ -13,7 +13,7 @@ REPORT, REPORT_FILES = "report.html", "report"
 _TEST = "pairs baseline_mean gap gap_stderr p_value outcome"
 _SUMMARY = (
     "queries mean_log_prob error_vs_exact unconverged failed setup_seconds seconds_per_query "
-    "error_vs_truth unchecked ruled_out out_of_time model dataset"
+    "error_vs_truth vs_exact unchecked ruled_out out_of_time model dataset"
 )
 COLUMNS = {
     name: columns.split()

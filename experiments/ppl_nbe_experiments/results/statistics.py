@@ -56,6 +56,7 @@ def summarise_queries(queries: pd.DataFrame) -> pd.DataFrame:
         mean_log_prob=("log_prob", "mean"),
         error_vs_exact=("error_vs_exact", "mean"),
         error_vs_truth=("error_vs_truth", "mean"),
+        vs_exact=("error_vs_exact", "count"),
         unconverged=("unconverged", "sum"),
         unchecked=("unchecked", "sum"),
         ruled_out=("ruled_out", "sum"),
