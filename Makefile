@@ -21,8 +21,7 @@ lint: $(READY)
 test-arviz1:
 	$(PYTHON312) -m venv .venv-arviz1
 	.venv-arviz1/bin/python -m pip install --quiet "arviz>=1" h5netcdf h5py lazy-loader matplotlib numba pandas pyarrow pytest
-	.venv-arviz1/bin/python -m pip install --quiet --no-deps --editable .
-	.venv-arviz1/bin/pytest -q tests/nbe/diagnostics ppl_nbe/diagnostics
+	PYTHONPATH=.:baselines .venv-arviz1/bin/pytest -q tests/nbe/diagnostics ppl_nbe/diagnostics
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

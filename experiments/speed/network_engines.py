@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pgmpy
 import pyagrum as gum
 from pgmpy.factors.discrete import State
 from pgmpy.inference import VariableElimination
@@ -22,6 +23,7 @@ Question = tuple[str, dict[str, str]]
 def races() -> Iterator[Race]:
     gum.setNumberOfThreads(1)
     gum.initRandom(1)
+    pgmpy.config.set_show_progress(False)
     for name in ["survey", "child", "alarm", "hepar2", "andes"]:
         yield gibbs(name)
     for name, columns in [("nltcs", 16), ("plants", 18)]:
@@ -56,7 +58,7 @@ def gibbs(name: str) -> Race:
 
 
 def gibbs_on_trees(name: str, columns: int) -> Iterator[Race]:
-    """A learned network and the same as tables: as the engine stands, and with every tree walked."""
+    """A learned network and the same as tables: by default, and with every tree walked."""
     path = Path(os.environ["PPL_NBE_DATA"], "twenty", f"{name}.train.csv.gz")
     table = nbe.read_table(path).iloc[:, -columns:]
     trees = bn.TreeNetwork(random_state=0, kappa=0.1).fit(table).network_
@@ -92,7 +94,7 @@ def weighting(name: str) -> Race:
 
 
 def propagation(name: str) -> Race:
-    """One target a query. pyAgrum gets the loosest tolerance at which it is as near the fixed point."""
+    """One target a query. pyAgrum gets the loosest tolerance that is as near the fixed point."""
     asked, network = questions(name), load(name)
     settled = ask(bn.LoopyBP(network, tolerance=1e-12), asked)
     engine = bn.LoopyBP(network, tolerance=1e-4)
@@ -123,10 +125,10 @@ def exact(name: str) -> Race:
     def ours() -> list[np.ndarray]:
         return ask(bn.Exact(network), asked)  # A new engine remembers no order.
 
-    def pgmpy() -> list[np.ndarray]:
+    def ask_pgmpy() -> list[np.ndarray]:
         return [elimination.query([t], given, show_progress=False).values for t, given in asked]
 
-    peers = [Side("pgmpy", pgmpy, len(asked))]
+    peers = [Side("pgmpy", ask_pgmpy, len(asked))]
     for method in gum.LazyPropagation, gum.VariableElimination:
         run = partial(ask_pyagrum, method(to_pyagrum(name)), asked)
         peers.append(Side(f"pyAgrum {method.__name__}", run, len(asked)))

@@ -10,14 +10,14 @@ from ppl_nbe.limits import MAX_EXACT_BYTES, MAX_EXPANDED_TREE_CELLS
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
-from ppl_nbe_baselines.inference.elimination import (
+from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MUST_GO, Order, best_order
+from ppl_nbe_baselines.inference.elimination.passes import (
     Elimination,
     all_marginals,
     eliminate,
     log_probability,
 )
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
-from ppl_nbe_baselines.inference.ordering import KEEP, MUST_GO, Order, best_order
 from ppl_nbe_baselines.inference.settings import positive
 
 _CELL_BYTES = 8

@@ -6,19 +6,17 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.elimination import eliminate
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, integers
+from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO, best_order
+from ppl_nbe_baselines.inference.elimination.passes import eliminate
 from ppl_nbe_baselines.inference.graph import (
     NONE,
-    UNSET,
-    ZERO,
     FactorGraph,
     extremes,
     first_slots,
     incidence,
-    integers,
     leaf,
 )
-from ppl_nbe_baselines.inference.ordering import MUST_GO, best_order
 
 _FOUND, _IMPOSSIBLE, _UNDECIDED = 0, 1, 2
 
@@ -166,7 +164,7 @@ def _search(graph: FactorGraph, constraints: np.ndarray, state: np.ndarray, budg
     return _UNDECIDED
 
 
-@kernel
+@borrowing
 def _support(
     graph: FactorGraph,
     factor: int,

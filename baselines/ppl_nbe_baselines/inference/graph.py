@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import inlined, kernel
+from ppl_nbe.runtime.jit import kernel
+from ppl_nbe_baselines.inference.compiling import ZERO, borrowing, folded, integers, reals, unsigned
 from ppl_nbe_baselines.networks.conditionals import Table, Tree
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network
@@ -15,8 +16,7 @@ NONE = -1
 LOG_TINY = -650.0
 """A product whose logarithm may fall below this is taken in logarithms. Floats end near -708."""
 
-unsigned = np.uint64
-"""An index cast to this type skips numba's test for negative indices, which slows hot loops."""
+_ONE = np.float64(1).view(np.int64)
 
 
 class FactorGraph(NamedTuple):
@@ -111,31 +111,7 @@ def _tree_nodes(tree: Tree, child: int, sizes: np.ndarray, root: int, start: int
     return np.concatenate([np.insert(places[branches], firsts, tree.tested), child_tests.ravel()])
 
 
-@kernel
-def integers(count: int, value: int) -> np.ndarray:
-    """`np.full` for int64. Each form of allocation that a kernel uses is compiled anew."""
-    array = np.empty(count, np.int64)
-    for index in range(count):
-        array[index] = value
-    return array
-
-
-@kernel
-def reals(count: int, value: float) -> np.ndarray:
-    """`np.full` for float64."""
-    array = np.empty(count, np.float64)
-    for index in range(count):
-        array[index] = value
-    return array
-
-
-ZERO, UNSET = np.int64(0), np.int64(NONE)
-"""Arguments for `integers`: numba would compile it again for each literal that it is given."""
-
-_ONE = np.float64(1).view(np.int64)
-
-
-@inlined
+@folded
 def leaf(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
     """The place in `values` that a full state reaches from a test."""
     while node >= 0:
@@ -171,7 +147,7 @@ def incidence(
     return firsts, factors, edges
 
 
-@kernel
+@borrowing
 def span(values: np.ndarray, first: int, last: int) -> tuple[float, float, int]:
     """Among some non-negative values: the least positive, the greatest, and the number of zeros."""
     # Such floats sort as their bits do, and only comparisons of integers get vectorised.
@@ -198,7 +174,7 @@ def extremes(starts: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return lows, highs, zeros
 
 
-@kernel
+@borrowing
 def tabulate(
     graph: FactorGraph, factor: int, edges: np.ndarray, state: np.ndarray, table: np.ndarray
 ) -> None:

@@ -6,16 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import (
-    NONE,
-    UNSET,
-    ZERO,
-    FactorGraph,
-    first_slots,
-    integers,
-    reals,
-    unsigned,
-)
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, folded, integers, reals, unsigned
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
 
 _FLOOR = 1e-300
 """No message is quite zero, so that its logarithm can be taken off a belief again."""
@@ -160,7 +152,7 @@ def propagate(
     return change / (1 - damping)
 
 
-@kernel
+@folded
 def _from_table(
     table: np.ndarray,
     scope: np.ndarray,
@@ -200,7 +192,7 @@ def _from_table(
             start -= rows
 
 
-@kernel
+@folded
 def _from_tree(
     nodes: np.ndarray,
     values: np.ndarray,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import NONE, UNSET, ZERO, FactorGraph, integers
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, folded, integers
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 
 BARREN, SEPARATED, RELEVANT = 0, 1, 2
 """What a variable or a factor is to a query.
@@ -123,7 +124,7 @@ def sort_parts(
     return Relevance(state, variables, factors, live), separated
 
 
-@kernel
+@borrowing
 def _mark_tested(
     sizes: np.ndarray,
     nodes: np.ndarray,
@@ -146,7 +147,7 @@ def _mark_tested(
                     height += 1
 
 
-@kernel
+@folded
 def skip_observed(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
     """Follow the evidence down a tree, to a leaf or to a test of a free variable."""
     while node >= 0 and state[nodes[node]] != NONE:
@@ -154,7 +155,7 @@ def skip_observed(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
     return node
 
 
-@kernel
+@folded
 def first_twin(nodes: np.ndarray, node: int, code: int) -> int:
     """The first state that takes the same branch of a test as `code` does."""
     twin = 0

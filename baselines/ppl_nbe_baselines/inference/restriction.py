@@ -5,17 +5,8 @@ import math
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import (
-    LOG_TINY,
-    NONE,
-    UNSET,
-    ZERO,
-    FactorGraph,
-    first_slots,
-    integers,
-    reals,
-    tabulate,
-)
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, integers, reals
+from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, first_slots, tabulate
 from ppl_nbe_baselines.inference.relevance import Relevance, first_twin, skip_observed
 
 
@@ -145,7 +136,7 @@ def restrict(
     return restricted, numbers, possible
 
 
-@kernel
+@borrowing
 def _tree_length(roots: np.ndarray, factor: int, total: int) -> int:
     """The entries that a tree takes in `nodes`, which is also a bound on its leaves."""
     for later in range(factor + 1, len(roots)):
@@ -154,7 +145,7 @@ def _tree_length(roots: np.ndarray, factor: int, total: int) -> int:
     return total - roots[factor]
 
 
-@kernel
+@borrowing
 def _copy_tree(
     graph: FactorGraph,
     factor: int,

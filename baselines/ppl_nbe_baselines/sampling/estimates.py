@@ -31,7 +31,7 @@ class Question(NamedTuple):
         return [math.prod(self.sizes) if self.at is None else 2]
 
     def cells_of(self, codes: np.ndarray) -> np.ndarray:
-        """(distributions, ...) int32; the cell that each draw of (variables, ...) codes falls in."""
+        """(distributions, ...) int32; the cell of each draw in (variables, ...) codes."""
         if not self.joint:
             return codes
         if self.at is not None:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import NONE, UNSET, FactorGraph, integers, unsigned
+from ppl_nbe_baselines.inference.compiling import UNSET, integers, unsigned
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 from ppl_nbe_baselines.sampling.streams import STEP, uniform
 
 _LANES = 256
@@ -57,7 +58,7 @@ def sample_forward(
                     for lane in range(width):
                         cells[lane] += stride * states[unsigned(other + lane)]
             else:
-                # A level at a time for all the draws still in the tree, so that none waits on another.
+                # All the draws go down a level at a time, so that none waits on another.
                 for lane in range(width):
                     cells[lane], inside[lane] = roots[factor], lane
                 remaining = width

@@ -10,10 +10,10 @@ from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
 from ppl_nbe.queries.query import Given, resolve_evidence, resolve_targets
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.settings import whole
-from ppl_nbe_baselines.sampling.chains import Chains
+from ppl_nbe_baselines.sampling.chains.running import Chains
+from ppl_nbe_baselines.sampling.chains.verdicts import estimate
 from ppl_nbe_baselines.sampling.estimates import Estimate, precise
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, Sampler
-from ppl_nbe_baselines.sampling.verdicts import estimate
 
 if TYPE_CHECKING:
     import xarray

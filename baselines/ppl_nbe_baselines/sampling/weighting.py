@@ -12,8 +12,9 @@ from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.threads import parallel_map, thread_count
 from ppl_nbe.tables.splits import Seed
+from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.feasibility import require_possible
-from ppl_nbe_baselines.inference.graph import NONE, extremes, unsigned
+from ppl_nbe_baselines.inference.graph import NONE, extremes
 from ppl_nbe_baselines.inference.settings import whole
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.sampling.estimates import Estimate, precise
@@ -23,6 +24,9 @@ from ppl_nbe_baselines.sampling.streams import counters
 
 MAX_UNSEEN_SHARE = 0.01
 """The most that one more draw, of the greatest weight possible, may add to a converged answer."""
+
+ALARMING_UNSEEN_SHARE = 0.2
+"""Past this the answer has failed; between the two it is unchecked."""
 
 _WORK_A_CHUNK = 2_000_000
 
@@ -128,7 +132,8 @@ class _WeightedCounts:
             converged = False
             note = f"the effective sample size of the weights is {ess:.0f}, below {MIN_ESS}"
         elif unseen > MAX_UNSEEN_SHARE:
-            converged, note = None, "a rare draw that outweighs those seen cannot be ruled out"
+            converged = None if unseen <= ALARMING_UNSEEN_SHARE else False
+            note = "a rare draw that outweighs those seen cannot be ruled out"
         else:
             floor = max(floor, unseen)
         # The delta method: Var(share) = Σ w² (indicator - share)² / (Σ w)².

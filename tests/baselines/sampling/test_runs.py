@@ -94,7 +94,8 @@ def test_stuck_chains_are_not_converged_even_when_they_all_agree():
 
     weighted = bn.LikelihoodWeighting(network, seed=0).query("A", {"C": 1})
     assert weighted[1] < 0.01
-    assert weighted.converged is None
+    assert weighted.converged is False
+    assert "rare draw" in weighted.note
 
 
 def test_the_papers_sampler_spreads_one_prior_count_over_every_update():

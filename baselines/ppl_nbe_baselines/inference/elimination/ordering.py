@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import UNSET, ZERO, incidence, integers, reals
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
+from ppl_nbe_baselines.inference.graph import incidence
 
 KEEP, MAY_GO, MUST_GO = 0, 1, 2
 """A variable's role. The search ends when none that must go is left, or none is affordable."""

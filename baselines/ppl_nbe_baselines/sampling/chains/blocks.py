@@ -13,18 +13,10 @@ import numpy as np
 
 from ppl_nbe.errors import ImpossibleEvidence
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.elimination import eliminate
-from ppl_nbe_baselines.inference.graph import (
-    LOG_TINY,
-    NONE,
-    UNSET,
-    ZERO,
-    FactorGraph,
-    extremes,
-    integers,
-    reals,
-)
-from ppl_nbe_baselines.inference.ordering import KEEP, MAY_GO, MUST_GO, best_order
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
+from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MAY_GO, MUST_GO, best_order
+from ppl_nbe_baselines.inference.elimination.passes import eliminate
+from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, extremes
 
 TIE = math.log(50)
 """A variable is tied if its neighbours may be able to change its odds more than 50-fold."""

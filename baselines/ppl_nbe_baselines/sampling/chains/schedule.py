@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import NONE, UNSET, ZERO, FactorGraph, incidence, integers
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, incidence
 
 VARIABLE, STATES, ROW, REMEMBERED, BLANKET, TABLES, TREES, FIELDS = range(8)
 """The entries of one step in `Schedule.steps`.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.graph import reals, unsigned
+from ppl_nbe_baselines.inference.compiling import reals, unsigned
+from ppl_nbe_baselines.sampling.chains.sweeps import GRAIN, Record
 from ppl_nbe_baselines.sampling.estimates import Question
-from ppl_nbe_baselines.sampling.sweeps import GRAIN, Record
 
 _BATCHES = 32
 """About this many in all, so that each is long beside the chain's memory once the ESS is 400."""

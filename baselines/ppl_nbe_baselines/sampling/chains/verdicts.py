@@ -9,13 +9,13 @@ from ppl_nbe.diagnostics.verdict import diagnose_codes
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.tables.labels import Label
 from ppl_nbe_baselines.inference.graph import NONE
-from ppl_nbe_baselines.sampling.batches import joint_shares, marginal_shares
-from ppl_nbe_baselines.sampling.blocks import TIE
-from ppl_nbe_baselines.sampling.chains import Chains
+from ppl_nbe_baselines.sampling.chains.batches import joint_shares, marginal_shares
+from ppl_nbe_baselines.sampling.chains.blocks import TIE
+from ppl_nbe_baselines.sampling.chains.running import Chains
+from ppl_nbe_baselines.sampling.chains.schedule import FIELDS, STATES, VARIABLE
+from ppl_nbe_baselines.sampling.chains.sweeps import VISIT_EVERY
 from ppl_nbe_baselines.sampling.estimates import Estimate
 from ppl_nbe_baselines.sampling.sampler import Job
-from ppl_nbe_baselines.sampling.schedule import FIELDS, STATES, VARIABLE
-from ppl_nbe_baselines.sampling.sweeps import VISIT_EVERY
 
 MAX_WALKER_RHAT = 1.05
 """The bound for variables that were not asked for. It is wider, since there can be thousands."""

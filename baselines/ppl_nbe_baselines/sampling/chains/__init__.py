@@ -1,0 +1,1 @@
+"""The Markov chains behind Gibbs and Metropolis-Hastings sampling."""
