@@ -59,6 +59,11 @@ class Entry:
         """The name that is unique across collections, such as "twenty/msweb"."""
         return f"{self.collection}/{self.name}"
 
+    @property
+    def typed_columns(self) -> Sequence[str]:
+        """The columns whose type the catalogue lists by name."""
+        return self.continuous if self.categorical is None else self.categorical
+
     def paths(self, folder: PathLike) -> list[Path]:
         return [Path(folder, self.collection, name) for name in self.files]
 
@@ -70,12 +75,13 @@ class Entry:
         if not self.is_in(folder):
             raise InputError(f"{self.key} is not in {folder}; `ppl-nbe data` lists what is missing")
         table, *others = map(self._read_part, self.paths(folder))
+        rest = [name for name in table if name not in self.typed_columns]
         return Dataset(
             table,
             test=others[-1] if others else None,
             validation=others[0] if len(others) == 2 else None,
-            categorical="all" if self.categorical is None else self.categorical,
-            continuous=self.continuous if self.categorical is None else "all",
+            categorical=rest if self.categorical is None else self.categorical,
+            continuous=self.continuous if self.categorical is None else rest,
             ties="paper",
         )
 

@@ -78,11 +78,11 @@ def name_columns(entry: Entry, table: pd.DataFrame) -> pd.DataFrame:
     Copies differ in their names and in where the class is. In every entry that is fetched from
     UCI, the continuous columns are the numeric ones with the most distinct values.
     """
-    numbers = table.apply(pd.to_numeric, errors="coerce")
-    distinct = numbers.nunique().where(numbers.count() == table.count(), 0)
-    listed = entry.continuous if entry.categorical is None else entry.categorical
+    listed = entry.typed_columns
     if {*listed} <= {*table.columns}:
         return table
+    numbers = table.apply(pd.to_numeric, errors="coerce")
+    distinct = numbers.nunique().where(numbers.count() == table.count(), 0)
     count = len(listed) if entry.categorical is None else table.shape[1] - len(listed)
     continuous = table.columns.isin(distinct.nlargest(count).index)
     chosen = table.columns[continuous if entry.categorical is None else ~continuous]

@@ -4,8 +4,8 @@ import math
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -30,24 +30,24 @@ class Budget:
 
     Attributes:
         rows: Test rows for each scenario and size.
-        work: For each scenario and size, the most unobserved variables, summed over its queries.
+        work: By scenario, the most unobserved variables, summed over the queries of one size.
             A sampler's cost follows this sum. One row is always asked.
         seconds: Time for all its queries, shared evenly among scenarios and sizes. Those left
             when it is spent are recorded as out of time. A running query is never cut short.
     """
 
     rows: int = 100
-    work: float = math.inf
+    work: Mapping[str, float] = field(default_factory=dict)
     seconds: float = math.inf
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in {"rows": self.rows, "seconds": self.seconds}.items():
             if not value > 0:
                 raise InputError(f"{name} must be above zero, not {value}")
 
-    def settings(self) -> dict[str, float]:
+    def settings(self) -> dict[str, Any]:
         """The limits that are set."""
-        return {name: value for name, value in vars(self).items() if math.isfinite(value)}
+        return {name: value for name, value in vars(self).items() if value not in (math.inf, {})}
 
     def share_of(self, contestant: Contestant) -> "Budget":
         """What is left for an engine that takes a share of the rows, or is a point on a curve."""
@@ -62,7 +62,7 @@ class Budget:
         work = 0
         for questions in islice(workload.questions(group), self.rows):
             work += sum(question.unobserved for question in questions)
-            if chosen and work > self.work:
+            if chosen and work > self.work.get(group.scenario, math.inf):
                 break
             chosen += questions
         return sorted(chosen, key=lambda question: question.fold)

@@ -38,8 +38,13 @@ def _distances(answers: pd.DataFrame, exact: pd.DataFrame | None) -> np.ndarray:
     distances = np.full(len(answers), math.nan)
     if exact is not None:
         tables = answers.merge(exact[[*_QUERY, "table"]], "left", _QUERY, suffixes=("", "_exact"))
-        for row, ours, theirs in tables[["table", "table_exact"]].dropna().itertuples():
-            distances[row] = np.abs(ours - theirs).sum() / 2
+        both = tables[["table", "table_exact"]].dropna()
+        if len(both):
+            gaps = np.abs(
+                np.concatenate(list(both["table"])) - np.concatenate(list(both["table_exact"]))
+            )
+            cells = both["table"].map(len).to_numpy()
+            distances[both.index] = np.add.reduceat(gaps, cells.cumsum() - cells) / 2
     return distances
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Categorical, Schema
 from ppl_nbe_experiments.datasets.problems import Problem
 
-PAPER_SCENARIOS = ("marginal", "single", "multiple")
-NETWORK_SCENARIOS = ("few", "many", "unlikely")
-SCENARIOS = PAPER_SCENARIOS + NETWORK_SCENARIOS
+Scenario = Literal["marginal", "single", "multiple", "few", "many", "unlikely"]
+SCENARIOS: tuple[str, ...] = get_args(Scenario)
+PAPER_SCENARIOS, NETWORK_SCENARIOS = SCENARIOS[:3], SCENARIOS[3:]
 SIZES = (1, 2, 3, 4, 5)
 
 JOINT_CELLS = 4_096

@@ -40,15 +40,19 @@ def house_style() -> AbstractContextManager[None]:
 
 
 class Styles:
-    """One colour and marker for each name, the same in every figure."""
+    """One colour, marker and dash for each name, the same in every figure."""
 
     def __init__(self, names: Iterable[str]):
         self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
 
-    def __getitem__(self, name: str) -> dict[str, Any]:
+    def line(self, name: str) -> dict[str, Any]:
         number = self._numbers[name]
-        colour, marker = COLOURS[number % len(COLOURS)], _MARKERS[number % len(_MARKERS)]
-        return {"label": name, "color": colour, "marker": marker}
+        repeats, colour = divmod(number, len(COLOURS))
+        marker, dashes = _MARKERS[number % len(_MARKERS)], ":" if repeats else "-"
+        return {"label": name, "color": COLOURS[colour], "marker": marker, "linestyle": dashes}
+
+    def points(self, name: str) -> dict[str, Any]:
+        return self.line(name) | {"linestyle": ""}
 
 
 def panels(
@@ -73,6 +77,18 @@ def log_axis(axis: Any, label: str, show: Callable[[float], str]) -> None:
     axis.set_major_locator(LogLocator(subs=(1,) if high > 40 * low else (1, 2, 5), numticks=7))
     axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
     axis.set_minor_formatter(NullFormatter())
+
+
+def spread_near_zero(axes: Any) -> None:
+    """If some heights are large, make the scale linear within 0.1 and logarithmic beyond."""
+    low, high = axes.get_ylim()
+    if max(-low, high) > 0.5:
+        axes.set_yscale("symlog", linthresh=0.1, linscale=0.7)
+        steps = (0.05, 0.1, 0.3, 1, 3, 10, 30, 100)
+        ticks = [0, *steps, *(-step for step in steps)]
+        axes.set_yticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
+        axes.set_yticks([], minor=True)
+        axes.set_ylim(1.5 * axes.dataLim.y0 - 0.02, 1.5 * axes.dataLim.y1 + 0.02)
 
 
 def diagonal(axes: Any) -> None:

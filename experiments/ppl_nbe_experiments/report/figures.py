@@ -8,7 +8,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ppl_nbe_experiments.report import tallies
-from ppl_nbe_experiments.report.drawing import COLOURS, Styles, diagonal, legend, log_axis, panels
+from ppl_nbe_experiments.report.drawing import (
+    COLOURS,
+    Styles,
+    diagonal,
+    legend,
+    log_axis,
+    panels,
+    spread_near_zero,
+)
 from ppl_nbe_experiments.report.findings import leading_baseline
 from ppl_nbe_experiments.report.published import by_model
 from ppl_nbe_experiments.report.wording import SCENARIO_TITLES, duration, times
@@ -57,7 +65,7 @@ def query_times(results: Results, styles: Styles) -> Iterator[Chart]:
         figure, scenarios = _by_scenario(rows, sharey=True)
         for axes, scenario in scenarios:
             for engine, line in scenario.groupby("engine", sort=False):
-                axes.plot(line["size"], line["seconds_per_query"], **styles[engine])
+                axes.plot(line["size"], line["seconds_per_query"], **styles.line(engine))
             axes.set(xlabel="variables picked (n)", xticks=rows["size"].unique())
             log_axis(axes.yaxis, "time a query", duration)
         caption = "Conditioning is on the clock; learning, set-up and compilation are not."
@@ -100,7 +108,9 @@ def time_ratios(results: Results, styles: Styles) -> Iterator[Chart]:
         for axes, scenario in scenarios:
             for engine, ratios in scenario.groupby("engine", sort=False)["time_ratio"]:
                 ranks = np.arange(1, len(ratios) + 1)
-                axes.plot(ranks, np.sort(ratios), markevery=0.15, **styles[engine])
+                axes.plot(
+                    ranks, np.sort(ratios), markevery=1 + len(ranks) // 10, **styles.line(engine)
+                )
             axes.axhline(1, color="grey", lw=1, ls="--")
             axes.set_xlabel("datasets, sorted by ratio")
             axes.locator_params("x", integer=True)
@@ -122,7 +132,7 @@ def against_gibbs(results: Results, styles: Styles) -> Iterator[Chart]:
         for axes, (engine, rows) in zip(all_axes, engines, strict=True):
             for baseline, points in rows.groupby("baseline", sort=False):
                 ours = points["baseline_mean"]
-                axes.plot(ours + points["gap"], ours, ls="", alpha=0.8, **styles[baseline])
+                axes.plot(ours + points["gap"], ours, alpha=0.8, **styles.points(baseline))
             axes.set(xlabel=f"{engine} (nats a query)", ylabel="mixture (nats a query)")
         for axes in all_axes:
             diagonal(axes)
@@ -143,8 +153,9 @@ def accuracy_against_time(results: Results, styles: Styles) -> Iterator[Chart]:
                 low, gap, high = np.quantile(rows["gap"], [0.25, 0.5, 0.75], method="nearest")
                 bars = [[gap - low], [high - gap]] if several else rows["gap_stderr"]
                 if np.isfinite([low, high]).all():
-                    axes.errorbar(rows["time_ratio"].median(), gap, bars, ls="", **styles[engine])
+                    axes.errorbar(rows["time_ratio"].median(), gap, bars, **styles.points(engine))
             axes.axhline(0, color="grey", lw=1, ls="--")
+            spread_near_zero(axes)
             axes.set_ylabel(f"log probability less {baseline}'s (nats)")
             log_axis(axes.xaxis, f"query time over {baseline}'s", times)
         caption = "Up is more accurate, and left is faster. " + (
@@ -161,7 +172,7 @@ def curves(results: Results, styles: Styles) -> Iterator[Chart]:
         figure, scenarios = _by_scenario(rows, sharex=True, sharey=True)
         for axes, scenario in scenarios:
             for engine, points in scenario.groupby("engine", sort=False):
-                _curve(axes, points, measure, styles[engine])
+                _curve(axes, points, measure, styles.line(engine))
             log_axis(axes.xaxis, "time a query", duration)
             if measure == "mean_log_prob":
                 axes.set_ylabel("mean log probability (nats)")
@@ -183,11 +194,8 @@ def _curve(axes: Any, points: pd.DataFrame, measure: str, style: dict[str, Any])
         points = points[points["effort"] != ""]
     seconds, whole = points["seconds_per_query"], points["failed"] == 0
     heights = points[measure].clip(lower=None if measure == "mean_log_prob" else ERROR_FLOOR)
-    axes.plot(seconds, heights, ls="-" if len(points) > 1 else "", mfc="white", **style | _NAMELESS)
-    axes.plot(seconds[whole], heights[whole], ls="", **style)
-
-
-_NAMELESS = {"label": None}
+    axes.plot(seconds, heights, mfc="white", **style | {"label": None})
+    axes.plot(seconds[whole], heights[whole], **style | {"linestyle": ""})
 
 
 def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
@@ -211,7 +219,7 @@ def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
         axes.set(xlabel="share of its queries (%)", xlim=(0, 100))
         axes.grid(False)
         caption = "Each engine's own verdict on its answers, over all scenarios."
-        yield Chart("convergence", "Convergence", caption, legend(figure))
+        yield Chart("convergence", "Convergence and failures", caption, legend(figure))
 
 
 def _with_rival(wide: pd.DataFrame) -> list[str]:

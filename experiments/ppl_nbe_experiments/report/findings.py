@@ -82,12 +82,11 @@ def _speed(rows: pd.DataFrame) -> str:
 
 def _study_models(results: Results) -> Iterator[str]:
     for row in tallies.model_wins(results).query("model != 'marginal'").itertuples():
-        if (row.baseline, row.model) != BASELINES[::-1]:
-            yield (
-                f"{row.baseline} had a higher test log likelihood than {row.model} on {row.wins} "
-                f"of {count(row.datasets, 'dataset')}; it was significantly better on "
-                f"{row.significant_wins} and worse on {row.significant_losses}."
-            )
+        yield (
+            f"{row.baseline} had a higher test log likelihood than {row.model} on {row.wins} of "
+            f"{count(row.datasets, 'dataset')}; it was significantly better on "
+            f"{row.significant_wins} and worse on {row.significant_losses}."
+        )
     seconds = by_model(results, "learn_seconds")
     for baseline in BASELINES:
         if {baseline, "tree-network"} <= {*seconds.columns}:

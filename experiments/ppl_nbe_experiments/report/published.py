@@ -11,9 +11,9 @@ COMPARABLE_WITHIN = 0.02
 """How far our product of marginals may be from the paper's, for the data to count as the same."""
 
 METHODS = {
-    "nbe": "paper NBE",
-    "winmine": "paper WinMine",
-    "marginal": "paper marginal",
+    "nbe": "paper's NBE",
+    "winmine": "paper's WinMine",
+    "marginal": "paper's marginal",
     "id_spn": "ID-SPN",
     "learnspn": "LearnSPN",
     "mixture_of_trees": "mixture of trees",

@@ -69,8 +69,7 @@ def engines_by_size(results: Results) -> Table:
 
 
 def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> Table:
-    rows = summary.merge(leading_baseline(results.pairs), how="left")
-    rows = rows.iloc[rows.groupby(["scenario", "size"], sort=False).ngroup().argsort(kind="stable")]
+    rows = _grouped(summary.merge(leading_baseline(results.pairs), how="left"), "scenario", "size")
     known = rows["error_vs_truth"].notna().any()
     columns: dict[str, Callable[[Any], str]] = {
         "scenario": lambda row: row.scenario + (f", n={row.size}" if row.size else ""),
@@ -133,26 +132,27 @@ def table_3(results: Results) -> Table:
     rows = tallies.engine_wins(results)
     columns = {
         "wins": "wins",
-        "datasets": "of datasets",
         "wins_with_failures": "with failures as wins",
         "paper_wins_of_50": "paper, of 50",
         "significant_wins": "significant wins",
         "significant_losses": "significant losses",
-        "median_queries": "median queries",
     }
-    sized = rows[rows["size"] != ALL_SIZES].sort_values("baseline", kind="stable")
-    groups = sized.groupby(["baseline", "engine", "scenario"], sort=False)[list(columns)]
-    text = groups.agg(_one_per_size).rename(columns=columns).reset_index()
+    sized = _grouped(rows[rows["size"] != ALL_SIZES], "baseline", "scenario")
+    groups = sized.groupby(["baseline", "scenario", "engine"], sort=False)
+    text = groups.agg(
+        **{title: (column, _one_per_size) for column, title in columns.items()},
+        **{"datasets": ("datasets", _span), "median queries": ("median_queries", _span)},
+    ).reset_index()
     caption = (
         "Datasets on which the baseline gave the true values the higher mean log probability, on "
-        "the queries that both answered. A cell has a figure for each n, or one for all. A failure "
+        "the queries that both answered. A cell has a figure for each n. A failure "
         "is a dataset on which the engine answered nothing; the paper counted those as wins."
     )
     return Table("table-3", "Table 3: accuracy of inference", caption, rows, text)
 
 
 def speed(results: Results) -> Table:
-    rows = tallies.speed(results).sort_values("baseline", kind="stable")
+    rows = _grouped(tallies.speed(results), "baseline", "scenario")
     text = _plain(rows.assign(**{c: rows[c].map(times) for c in ("least", "median", "most")}))
     caption = "Each engine's query time over the baseline's, on the queries that both answered."
     return Table("speed", "Speed of inference", caption, rows, text)
@@ -205,8 +205,16 @@ def _gap(row: Any, name: str) -> str:
 
 
 def _one_per_size(values: pd.Series) -> str:
-    words = [_word(value) for value in values.tolist()]
-    return words[0] if len(set(words)) == 1 else " ".join(words)
+    return " ".join(_word(value).rjust(2) for value in values.tolist()).rstrip()
+
+
+def _span(values: pd.Series) -> str:
+    return "–".join(dict.fromkeys([_word(values.min()), _word(values.max())]))
+
+
+def _grouped(rows: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """The rows with equal keys together, each key's values in their order of first appearance."""
+    return rows.sort_values(list(keys), key=lambda key: pd.factorize(key)[0], kind="stable")
 
 
 def _text(rows: pd.DataFrame, columns: dict[str, Callable[[Any], str]]) -> pd.DataFrame:

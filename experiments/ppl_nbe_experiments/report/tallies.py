@@ -16,7 +16,7 @@ def pooled_pairs(results: Results) -> pd.DataFrame:
 
 def model_wins(results: Results) -> pd.DataFrame:
     """For each baseline and other model: the datasets on which the baseline scored higher."""
-    pairs = results.model_pairs.query("baseline != model")
+    pairs = results.model_pairs.query("baseline != model and model != @BASELINES[0]")
     return _wins(pairs, ["baseline", "model"]).reset_index()
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.runtime.files import PathLike, replacing
+from ppl_nbe.tables.formats.escapes import unescaped
 from ppl_nbe.tables.writing import write_table
 from ppl_nbe_experiments.results import statistics
 from ppl_nbe_experiments.results.layout import ABOUT, COLUMNS, FORMAT_VERSION, TEXT
@@ -126,7 +127,7 @@ class Results:
 def _laid_out(name: str, table: pd.DataFrame | None) -> pd.DataFrame:
     """The columns of the format, in its order, each of the type that reading it back gives."""
     table = (pd.DataFrame() if table is None else table).reindex(columns=COLUMNS[name])
-    text = {column: table[column].fillna("").astype(str) for column in TEXT & {*table.columns}}
+    text = {column: table[column].astype(str).fillna("") for column in TEXT & {*table.columns}}
     return table.assign(**text).reset_index(drop=True)
 
 
@@ -136,4 +137,8 @@ def _read(name: str, path: Path) -> pd.DataFrame:
     if absent := [column for column in COLUMNS[name] if column not in table]:
         raise InputError(f"it lacks the columns {listing(absent)}")
     numbers = [column for column in COLUMNS[name] if column not in types]
-    return _laid_out(name, table.assign(**{n: pd.to_numeric(table[n]) for n in numbers}))
+    table = _laid_out(name, table.assign(**{n: pd.to_numeric(table[n]) for n in numbers}))
+    for column in TEXT & {*table.columns}:
+        marked = table.loc[table[column].str.startswith("'"), column].unique()
+        table[column] = table[column].replace({text: unescaped(text) for text in marked})
+    return table

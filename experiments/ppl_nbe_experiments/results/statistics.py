@@ -140,4 +140,5 @@ def _against_baselines(
     """Each row beside the row of each baseline that has the same keys."""
     names = {who: "baseline"} | {value: f"baseline_{value}" for value in values}
     baselines = frame.loc[frame[who].isin(BASELINES), [*keys, *names]].rename(columns=names)
-    return frame[list(dict.fromkeys([*keys, "row", *names]))].merge(baselines, on=keys)
+    others = frame[list(dict.fromkeys([*keys, "row", *names]))]
+    return others.merge(baselines, on=keys).sort_values("baseline", kind="stable")

@@ -13,7 +13,7 @@ from ppl_nbe.runtime.files import PathLike
 from ppl_nbe_experiments.harness.contestants import NETWORK, Contestant, built_in
 from ppl_nbe_experiments.harness.learners import make_learner
 from ppl_nbe_experiments.harness.measuring import Budget
-from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, SIZES
+from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, SIZES, Scenario
 
 Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(gt=0)]
@@ -50,9 +50,13 @@ class LearnerPlan(_Section):
     options: dict[str, Any] = {}
 
 
+def _for_all_scenarios(given: Any) -> Any:
+    return given if isinstance(given, dict) else dict.fromkeys(SCENARIOS, given)
+
+
 class BudgetPlan(_Section):
     rows: Count | None = None
-    work: Amount | None = None
+    work: Annotated[dict[Scenario, Amount], BeforeValidator(_for_all_scenarios)] | None = None
     seconds: Amount | None = None
 
     def over(self, budget: Budget) -> Budget:
@@ -85,7 +89,7 @@ class Plan(_Section):
     ]
     learners: Annotated[dict[str, LearnerPlan], BeforeValidator(_by_name)] = {}
     engines: Annotated[dict[str, EnginePlan], BeforeValidator(_by_name)] = {}
-    scenarios: Annotated[list[str], Field(min_length=1)] | None = None
+    scenarios: Annotated[list[Scenario], Field(min_length=1)] | None = None
     sizes: Annotated[list[Count], Field(min_length=1)] = list(SIZES)
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     budget: BudgetPlan = BudgetPlan()
@@ -137,8 +141,6 @@ def read_plan(path: PathLike) -> Plan:
 def _check_names(plan: Plan) -> None:
     if not plan.learners and not plan.engines:
         raise InputError("a study needs the key 'learners' or the key 'engines'")
-    if unknown := [name for name in plan.scenarios or () if name not in SCENARIOS]:
-        raise InputError(f"scenarios: {unknown[0]!r} is not one of {listing(SCENARIOS)}")
     checks: list[tuple[str, Any, Any]] = [
         ("learners", plan.learners, lambda name: plan.estimator(name, 0)),
         ("engines", plan.engines, plan.contestant),

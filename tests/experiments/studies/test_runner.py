@@ -1,0 +1,225 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pandas as pd
+import psutil
+import pytest
+
+import ppl_nbe as nbe
+from ppl_nbe_experiments import Results, compare, run_study
+from ppl_nbe_experiments.studies import runner
+from ppl_nbe_experiments.studies.workers import Workers, local_workers
+from small_problems import clustered_table, diamond
+
+STUDY = """
+datasets = ["one.csv", "two.csv", "diamond.bif"]
+sizes = [1, 2]
+samples = 200
+learners.nbe.use = "nbe-paper"
+learners.tree-network = {}
+budget.rows = 8
+
+[engines]
+nbe = {}
+bp = {}
+gibbs = { options = { draws = 200 } }
+"""
+CELLS = 2 * (2 + 3 + 1) + (3 + 3 + 1)
+"""On each dataset: its models, its engines, and exact inference on its network."""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    clustered_table(60, seed=1).to_csv(folder / "one.csv", index=False)
+    clustered_table(2_000, seed=2).to_csv(folder / "two.csv", index=False)
+    diamond().save(folder / "diamond.bif")
+    (folder / "study.toml").write_text(STUDY)
+    return folder
+
+
+@contextmanager
+def thread_workers(jobs):
+    with ThreadPoolExecutor(1) as executor:
+        yield Workers(executor, lambda: 1)
+
+
+def run_here(folder, **options):
+    """Run a study without starting processes or drawing. Gives the results and the steps taken."""
+    steps = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "local_workers", thread_workers)
+        patch.setattr("ppl_nbe_experiments.report.page.write_report", lambda *_: None)
+        results = run_study(
+            folder / "study.toml",
+            folder / "out",
+            **{"progress": lambda step, *_: steps.append(step)} | options,
+        )
+    return results, steps
+
+
+@pytest.fixture(scope="module")
+def unbroken(home):
+    results, steps = run_here(home)
+    assert len(steps) == CELLS
+    return results
+
+
+@pytest.fixture
+def done(home, unbroken, tmp_path):
+    """A copy of the study with all its cells finished."""
+    return shutil.copytree(home, tmp_path / "copy")
+
+
+@pytest.fixture
+def fresh(done):
+    shutil.rmtree(done / "out")
+    return done
+
+
+def assert_same_accuracy(results, expected):
+    for name in ("models", "model_pairs", "summary", "pairs", "queries"):
+        tables = [getattr(each, name) for each in (results, expected)]
+        tables = [table.drop(columns=table.filter(regex="seconds|time_ratio")) for table in tables]
+        pd.testing.assert_frame_equal(*tables, rtol=1e-12)
+
+
+def edit(folder, old, new):
+    (folder / "study.toml").write_text(STUDY.replace(old, new))
+
+
+def test_a_study_agrees_with_compare(home, unbroken):
+    options = {"recipe": "paper", "rows": 8, "sizes": [1, 2], "seconds": 1e6}
+    alone = compare(home / "two.csv", engines=["bp"], **options).summary
+    within = unbroken.summary.query("dataset == 'two' and engine != 'gibbs'")
+    for column in ("mean_log_prob", "error_vs_exact"):
+        assert within[column].tolist() == pytest.approx(alone[column].tolist())
+
+
+def test_a_cell_records_its_settings_data_and_machine(done):
+    for path in (done / "out/cells").iterdir():
+        with zipfile.ZipFile(path) as cell:
+            settings = json.loads(cell.read("cell.json"))["settings"]
+            machine = json.loads(cell.read("machine.json"))
+        assert settings["seed"] == 0
+        assert "data" in settings or (path.parent / f"{settings['model']}.zip").exists()
+        assert machine["learning_threads"] == 1
+        assert machine["versions"]["pandas"] == pd.__version__
+
+
+def test_a_rerun_does_nothing_but_a_damaged_cell(done, unbroken):
+    assert run_here(done)[1] == []
+    cell = next((done / "out/cells").iterdir())
+    cell.write_bytes(cell.read_bytes()[:200])
+    results, steps = run_here(done)
+    assert len(steps) == 1
+    assert_same_accuracy(results, unbroken)
+
+
+def test_a_changed_setting_reruns_only_the_cells_that_it_touches(done, unbroken):
+    edit(done, "draws = 200", "draws = 300")
+    assert {step.partition(": ")[2] for step in run_here(done)[1]} == {"asked gibbs"}
+    edit(done, "bp = {}", "renamed = { use = 'bp' }")
+    assert run_here(done)[1] == []
+    edit(done, "tree-network = {}", "tree-network.options.kappa = 1e-9")
+    steps = run_here(done, only=["one"])[1]
+    assert len(steps) == 4
+    assert not any("nbe" in step for step in steps)
+    edit(done, "", "")
+    assert_same_accuracy(run_here(done)[0], unbroken)
+
+
+def test_one_changed_value_reruns_its_dataset(done):
+    table = pd.read_csv(done / "one.csv")
+    table.loc[0, "count"] = (table.loc[0, "count"] + 1) % 3
+    table.to_csv(done / "one.csv", index=False)
+    assert [step.partition(":")[0] for step in run_here(done)[1]] == ["one"] * 6
+
+
+def test_failed_cells_stop_nothing_else_and_are_tried_again(done):
+    edit(done, "tree-network = {}", "tree-network.options.kappa = -1")
+    (done / "two.csv").write_text("")
+    results, _ = run_here(done)
+    failed = results.failures.set_index(["dataset", "method"])["reason"]
+    assert "empty" in failed["two", "reading"]
+    assert "kappa" in failed["one", "tree-network"]
+    assert "could not be learned" in failed["one", "bp"]
+    assert set(results.summary.query("dataset == 'diamond'")["engine"]) == {"nbe", "bp", "gibbs"}
+    assert "one: failed tree-network" in run_here(done)[1]
+
+
+def test_seeds_are_pooled(done, unbroken):
+    edit(done, "sizes", "seeds = [0, 1]\nsizes")
+    results, steps = run_here(done, only=["two"])
+    assert len(steps) == 6
+    once = unbroken.summary.query("dataset == 'two'")["queries"]
+    assert results.summary["queries"].tolist() == (2 * once).tolist()
+
+
+def test_a_killed_study_leaves_no_process_and_resumes_to_the_same_figures(fresh, unbroken):
+    script = "from ppl_nbe_experiments.cli import main; main()"
+    arguments = [sys.executable, "-c", script, "study", "study.toml", "--out", "out"]
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    with subprocess.Popen(arguments, cwd=fresh, env=environment, stderr=subprocess.PIPE) as study:
+        for _ in range(4):
+            study.stderr.readline()
+        children = psutil.Process(study.pid).children()
+        study.kill()
+    assert children
+    deadline = time.monotonic() + 60
+    while any(map(is_alive, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+    results, steps = run_here(fresh)
+    assert 0 < len(steps) <= CELLS - 4
+    assert_same_accuracy(results, unbroken)
+    assert_same_accuracy(Results.load(fresh / "out"), unbroken)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_local_process_that_dies_loses_only_its_own_cell():
+    with local_workers(1) as workers:
+        doomed, after = workers.executor.submit(os._exit, 1), workers.executor.submit(abs, -2)
+        assert after.result() == 2
+        with pytest.raises(nbe.InputError, match="process died"):
+            doomed.result()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_figures(fresh, unbroken):
+    distributed = pytest.importorskip("distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp://",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        death_timeout=120,
+    )
+    steps = []
+    with cluster:
+        victim = psutil.Process(cluster.workers[0].pid)
+
+        def kill_one(step, *_):
+            steps.append(step)
+            if len(steps) == 2:
+                victim.kill()
+
+        results, _ = run_here(fresh, scheduler=cluster.scheduler_address, progress=kill_one)
+    assert len(steps) == CELLS
+    assert not is_alive(victim)
+    assert_same_accuracy(results, unbroken)
