@@ -36,7 +36,7 @@ MAX_HILL_CLIMB_VARIABLES = 150
 MAX_DRAWN_ITEMS = 2_000
 """Nodes and edges in the drawing of a network."""
 
-MAX_BLOCK_CELLS = 2**23
+MAX_BLOCK_CELLS = 2**24
 """Cells that `Gibbs` may sum over to block tied variables, unless `block_cells` says otherwise."""
 
 MAX_CHAINS = 1_000
@@ -44,3 +44,6 @@ MAX_CHAINS = 1_000
 
 MAX_DRAW_BYTES = 2**28
 """Memory for the recorded draws of one query."""
+
+MAX_NUTS_PARAMETERS = 5_000
+"""Free parameters of a mixture whose posterior is sampled."""

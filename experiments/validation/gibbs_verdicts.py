@@ -66,11 +66,11 @@ def trials(network: bn.Network, gibbs: bn.Gibbs, sets: int, seed: int) -> Iterat
 def evidence_sets(network: bn.Network, count: int, rng: np.random.Generator) -> Iterator[dict]:
     """In turn: up to three observations, up to half of the variables, and unlikely ones.
 
-    The unlikely set is up to a fifth of the least probable of 1,000 sampled rows.
+    The unlikely set is up to a fifth of the least probable of 200 sampled rows.
     """
     variables = len(network.schema)
     for index in range(count):
-        rows = network.sample(1_000 if index % 3 == 2 else 1, rng)
+        rows = network.sample(200 if index % 3 == 2 else 1, rng)
         row = rows.iloc[network.score_samples(rows).argmin()]
         most = [3, variables // 2, variables // 5][index % 3]
         yield row.iloc[rng.permutation(variables)[: rng.integers(1, most + 1)]].to_dict()

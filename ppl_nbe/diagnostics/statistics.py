@@ -5,6 +5,7 @@ packs 64 draws to a word, so an autocovariance is a count of the bits that two w
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,7 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
 
 
 @kernel
-def _count_bits(word: np.uint64) -> int:
+def _count_bits(word: np.uint64) -> Any:
     """The ones in a word. LLVM knows this idiom, and emits a single instruction."""
     word -= word >> _word(1) & _word(0x5555555555555555)
     word = (word & _word(0x3333333333333333)) + (word >> _word(2) & _word(0x3333333333333333))

@@ -1,15 +1,15 @@
 """What the engines' kernels need in order to compile quickly and run without overhead."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ppl_nbe.runtime.jit import Function, kernel
 
-unsigned = np.uint64
+unsigned: Any = np.uint64
 """An index cast to this type skips numba's test for negative indices, which slows hot loops."""
 
-ZERO, UNSET = np.int64(0), np.int64(-1)
+ZERO, UNSET = cast(int, np.int64(0)), cast(int, np.int64(-1))
 """Constants to pass to kernels, which numba would compile again for each literal it is given."""
 
 

@@ -10,6 +10,7 @@ from ppl_nbe.limits import MAX_EXACT_BYTES, MAX_EXPANDED_TREE_CELLS
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
+from ppl_nbe_baselines.inference.elimination.buckets import expanded_cells
 from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MUST_GO, Order, best_order
 from ppl_nbe_baselines.inference.elimination.passes import (
     Elimination,
@@ -73,7 +74,7 @@ class Exact(NetworkEngine):
     def _order(self, graph: FactorGraph, kept: np.ndarray, copies: int = 1) -> Order:
         """An order that leaves the joint of `kept`, with `copies` of its messages in the budget."""
         budget = self.max_bytes / _CELL_BYTES
-        tree_cells = _tree_cells(graph) if len(graph.nodes) else 0.0
+        tree_cells = expanded_cells(graph, np.arange(len(graph.sizes))) if len(graph.nodes) else 0
         if tree_cells > MAX_EXPANDED_TREE_CELLS:
             raise Declined(
                 f"exact inference would expand this query's trees to {tree_cells:.3g} cells, "
@@ -98,7 +99,7 @@ def _plan(graph: FactorGraph, kept: np.ndarray, work_limit: float) -> Order:
     """Sum out all but the kept variables; then, in a last step, multiply what is left."""
     roles = np.full(len(graph.sizes), MUST_GO)
     roles[kept] = KEEP
-    order = best_order(graph.sizes, graph.bounds, graph.scopes, roles, work_limit, work_limit)
+    order = best_order(graph.sizes, graph.bounds, graph.scopes, roles, work_limit)
     if not len(kept):
         return order
     return Order(
@@ -109,12 +110,6 @@ def _plan(graph: FactorGraph, kept: np.ndarray, work_limit: float) -> Order:
         order.cells + math.prod(graph.sizes[kept].tolist()),
         order.complete,
     )
-
-
-def _tree_cells(graph: FactorGraph) -> float:
-    """The cells that the graph's trees would take as tables."""
-    log_cells = np.add.reduceat(np.log(graph.sizes)[graph.scopes], graph.bounds[:-1])
-    return float(np.exp(np.minimum(log_cells[graph.roots != NONE], 600)).sum())
 
 
 def _possible(elimination: Elimination) -> Elimination:

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
+from ppl_nbe.limits import MAX_BLOCK_CELLS
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, integers
-from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO, best_order
+from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
+from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO
 from ppl_nbe_baselines.inference.elimination.passes import eliminate
 from ppl_nbe_baselines.inference.graph import (
     NONE,
@@ -36,7 +38,7 @@ def require_possible(graph: FactorGraph) -> None:
     if status == _UNDECIDED:
         # Summing out is quick on long chains of constraints, where search is slow.
         roles = np.full(len(graph.sizes), MUST_GO)
-        order = best_order(graph.sizes, graph.bounds, graph.scopes, roles, 2.0**20, 2.0**24)
+        order = affordable_order(graph, graph.bounds, graph.scopes, roles, MAX_BLOCK_CELLS)
         extended, buckets, _, in_logs = eliminate(graph, order)
         if in_logs:
             extended = extended._replace(values=(extended.values > -np.inf).astype(float))

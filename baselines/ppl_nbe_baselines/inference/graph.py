@@ -1,6 +1,6 @@
 """A product of tables and decision trees in flat arrays: the form that every kernel reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ NONE = -1
 LOG_TINY = -650.0
 """A product whose logarithm may fall below this is taken in logarithms. Floats end near -708."""
 
-_ONE = np.float64(1).view(np.int64)
+_ONE: Any = np.float64(1).view(np.int64)
 
 
 class FactorGraph(NamedTuple):
@@ -66,7 +66,8 @@ def flatten(network: Network | MarkovNetwork) -> FactorGraph:
         heads = np.array(network.order)
 
     bounds, starts, roots, node_count = [0], [0], [], 0
-    scopes, strides, nodes, values = [], [], [np.empty(0, int)], [np.empty(0)]
+    scopes: list[int] = []
+    strides, nodes, values = [], [np.empty(0, int)], [np.empty(0)]
     for scope, factor in factors:
         scopes += scope
         if isinstance(factor, Tree):
@@ -153,7 +154,7 @@ def span(values: np.ndarray, first: int, last: int) -> tuple[float, float, int]:
     # Such floats sort as their bits do, and only comparisons of integers get vectorised.
     low, high, zeros = _ONE, ZERO, 0
     for cell in range(first, last):
-        bits = np.float64(values[unsigned(cell)]).view(np.int64)
+        bits: Any = np.float64(values[unsigned(cell)]).view(np.int64)
         low, high, zeros = (
             min(low, bits if bits > 0 else _ONE),
             max(high, bits),

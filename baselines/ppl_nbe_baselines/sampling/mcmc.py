@@ -74,19 +74,19 @@ class MarkovChainSampler(Sampler):
             metropolis=self.metropolis,
         )
         goal, most = self._goal(chains, indicators)
+        began = time.perf_counter()
         chains.advance(self.burn_in, self.draws or _FIRST_DRAWS, job.deadline)
         while True:
-            began = time.perf_counter()
             estimates = estimate(chains, job, self.schema.names)
+            # At the pace so far, and with time to spare for summing up, how much more would fit.
             now = time.perf_counter()
-            # Summing up twice the draws will take twice as long, and must fit in the time too.
-            stop_at = job.deadline - 2 * (now - began)
-            if 2 * chains.draws > most or now >= stop_at:
+            growth = min(1.0, 0.7 * (job.deadline - now) / (now - began))
+            if growth < 0.2 or (1 + growth) * chains.draws > most:
                 return chains, estimates
             mixed = chains.may_be_cut or all(each.converged is not False for each in estimates)
             if mixed and precise(estimates, goal):
                 return chains, estimates
-            chains.advance(0, chains.draws, stop_at)
+            chains.advance(0, math.ceil(growth * chains.draws), job.deadline)
 
     def _goal(self, chains: Chains, indicators: int) -> tuple[float, float]:
         """The standard error to aim for, and the most draws a chain to spend on it."""
@@ -127,7 +127,8 @@ class Gibbs(MarkovChainSampler):
         prior_count: Draws' worth of probability spread over all cells, to keep each above zero.
             By default one for counts, and a thousandth for a Rao-Blackwellised estimate.
         target_stderr: Go on doubling the draws until every standard error is at most this.
-        time_limit: Draw for at most this many seconds a query; with no target, for all of them.
+        time_limit: Draw for at most this many seconds a query. With no target, draw until they
+            are up or the draws reach their limit on memory.
     """
 
     def __init__(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, unsigned
+from ppl_nbe_baselines.inference.elimination.ordering import Order, best_order
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots, tabulate
 
 
@@ -23,6 +24,33 @@ class Buckets(NamedTuple):
     steps: np.ndarray
     firsts: np.ndarray
     inputs: np.ndarray
+
+
+def expanded_cells(graph: FactorGraph, variables: np.ndarray) -> float:
+    """The cells of the tables that trees must become if these variables are summed out."""
+    summed = np.zeros(len(graph.sizes), bool)
+    summed[variables] = True
+    taken = np.logical_or.reduceat(summed[graph.scopes], graph.bounds[:-1]) & (graph.roots != NONE)
+    log_cells = np.add.reduceat(np.log(graph.sizes)[graph.scopes], graph.bounds[:-1])
+    return float(np.exp(np.minimum(log_cells[taken], 600)).sum())
+
+
+def affordable_order(
+    graph: FactorGraph, bounds: np.ndarray, scopes: np.ndarray, roles: np.ndarray, cells: float
+) -> Order:
+    """As much of an elimination as keeps both its products and its expanded trees within `cells`.
+
+    `bounds` and `scopes` are the graph's own, less any factors that take no part.
+    """
+    limit = float(cells)
+    while True:
+        order = best_order(graph.sizes, bounds, scopes, roles, limit)
+        if not len(graph.nodes):
+            return order
+        taking_part = graph._replace(roots=np.where(np.diff(bounds), graph.roots, NONE))
+        if expanded_cells(taking_part, order.variables) <= cells:
+            return order
+        limit /= 4
 
 
 @kernel

@@ -43,12 +43,11 @@ def greedy_order(
     scopes: np.ndarray,
     roles: np.ndarray,
     rule: int,
-    step_limit: float,
     work_limit: float,
 ) -> Order:
     """Take the variable that scores best by `rule`, join its neighbours, and repeat.
 
-    No step's product has more than `step_limit` cells, nor all of them more than `work_limit`.
+    The steps' products have at most `work_limit` cells in all.
     """
     count = len(sizes)
     pool, firsts, degrees, end = _neighbours(count, bounds, scopes)
@@ -76,9 +75,9 @@ def greedy_order(
                     marks[other] = stamp
                     cells *= sizes[other]
                     weight += sizes[other] if rule % 2 == 0 else 1
-                    if cells > step_limit:
+                    if cells > work_limit:
                         break
-                if cells <= step_limit:
+                if cells <= work_limit:
                     score = math.log(cells) / 64
                     has_fill = rule != SMALLEST_TABLE and len(around) > 1
                     for other in around[: len(around) * has_fill]:
@@ -184,18 +183,17 @@ def best_order(
     bounds: np.ndarray,
     scopes: np.ndarray,
     roles: np.ndarray,
-    step_limit: float,
     work_limit: float,
 ) -> Order:
     """Try one rule after another, while the search is cheap beside the work that it may save."""
     problem = sizes, bounds, scopes, roles
-    best = greedy_order(*problem, SMALLEST_TABLE, step_limit, work_limit)
+    best = greedy_order(*problem, SMALLEST_TABLE, work_limit)
     for rule in range(1, 16):
         if best.complete and best.work < 400 * len(scopes) * rule**2:
             break
         if not best.complete and (rule > 2 or len(sizes) - len(best.variables) > 400):
             break
-        order = greedy_order(*problem, rule, step_limit, best.work if best.complete else work_limit)
+        order = greedy_order(*problem, rule, best.work if best.complete else work_limit)
         if order.complete or (not best.complete and len(order.variables) > len(best.variables)):
             best = order
     return best

@@ -14,7 +14,8 @@ import numpy as np
 from ppl_nbe.errors import ImpossibleEvidence
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
-from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MAY_GO, MUST_GO, best_order
+from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
+from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MAY_GO, MUST_GO
 from ppl_nbe_baselines.inference.elimination.passes import eliminate
 from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, extremes
 
@@ -51,7 +52,7 @@ def form_block(graph: FactorGraph, block_cells: int) -> Blocking:
     if block_cells:
         roles, bounds, scopes, block = _roles(graph, readers)
         if MUST_GO in roles.tolist():
-            order = best_order(graph.sizes, bounds, scopes, roles, block_cells / 4, block_cells / 1)
+            order = affordable_order(graph, bounds, scopes, roles, block_cells)
             graph, buckets, scales, in_logs = eliminate(graph, order, apart=readers)
             if -math.inf in scales.tolist():
                 raise ImpossibleEvidence

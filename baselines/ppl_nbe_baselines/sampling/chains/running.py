@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.feasibility import repair
@@ -64,8 +65,12 @@ class Chains:
         else:
             states = _starts(conditioned.graph, streams[-1], count, dispersed)
         if constraints.any():
-            for state in states:
-                repair(graph, constraints, state)
+            repair(graph, constraints, states[0])
+            for state in states[1:]:
+                try:
+                    repair(graph, constraints, state)
+                except Declined:  # Only under zeros that join walkers, which fail the verdict.
+                    state[:] = states[0]
         sizes = self.schedule.steps[STATES::FIELDS].tolist()
         self.slots = sum([sizes[step] for step in self.schedule.targets.tolist()])
         self.record = Record(
@@ -80,7 +85,7 @@ class Chains:
     @property
     def work_a_draw(self) -> int:
         """About how many table cells are read to advance all the chains by one sweep."""
-        return self.count * self.schedule.cost
+        return self.count * (self.schedule.cost + 4 * len(self.schedule.targets))
 
     @property
     def bytes_a_draw(self) -> float:
