@@ -89,17 +89,23 @@ def maximize(data: TrainingSet, statistics: Statistics, prior: Prior) -> Compone
     toward, columns = prior.toward, len(data.schema.categorical)
     # A trace of the prior is the answer where a component has seen nothing.
     strengths = np.maximum(prior.strengths, 1e-12)
-    probabilities = _smooth(statistics.counts, data.schema.bounds, toward.probabilities, strengths)
-    means, variances = statistics.means, statistics.scatter
-    if len(means):
-        imagined = strengths[columns:, None]
-        rows = statistics.observed + imagined
-        gap, own = toward.means - means, statistics.observed / rows
-        means = means + gap * (imagined / rows)
-        variances = (variances + imagined * (toward.variances + own * gap**2)) / rows
-        # float32 cannot tell apart values that agree to seven digits.
-        variances = np.maximum(variances, np.maximum(data.variance_floors, (1e-6 * means) ** 2))
-    return Components(statistics.totals / statistics.totals.sum(), probabilities, means, variances)
+    probabilities = smooth(statistics.counts, data.schema.bounds, toward.probabilities, strengths)
+    gaussians = statistics.means, statistics.scatter
+    if len(statistics.means):
+        gaussians = fit_gaussians(data, statistics, toward, strengths[columns:, None])
+    return Components(statistics.totals / statistics.totals.sum(), probabilities, *gaussians)
+
+
+def fit_gaussians(
+    data: TrainingSet, statistics: Statistics, toward: Components, imagined: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances of each component's values together with `imagined` rows."""
+    share = imagined / (statistics.observed + imagined)
+    gap = toward.means - statistics.means
+    means = statistics.means + share * gap
+    variances = share * (statistics.scatter / imagined + toward.variances + (1 - share) * gap**2)
+    # float32 cannot tell apart values that agree to seven digits.
+    return means, np.maximum(variances, np.maximum(data.variance_floors, (1e-6 * means) ** 2))
 
 
 def step(data: TrainingSet, components: Components, prior: Prior) -> Components:
@@ -177,7 +183,7 @@ def _mean(data: TrainingSet, log_likelihoods: np.ndarray) -> float:
 
 
 @kernel
-def _smooth(
+def smooth(
     counts: np.ndarray, bounds: np.ndarray, toward: np.ndarray, strengths: np.ndarray
 ) -> np.ndarray:
     """(counts + strength × toward) / (the column's counts + strength), as (slots, components)."""

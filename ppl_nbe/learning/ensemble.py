@@ -1,11 +1,34 @@
-"""The default learner: several runs of EM, averaged into one mixture."""
+"""The default learner: choose a size, average many runs of it, and merge what does not pay.
+
+An average of mixtures is itself a mixture, so queries stay exact and linear.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.learning import nbe
+from ppl_nbe.errors import InputError
+from ppl_nbe.learning import em, member
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
-from ppl_nbe.runtime.threads import parallel_map
+from ppl_nbe.mixture.merging import closest_pairs, pool
+from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
+
+_SIZES = (4, 16, 32, 64, 128, 256, 512, 1024, 2048)
+_ALWAYS_TRIED = 32  # Some structure, such as parity, shows only once there are enough components.
+_FEWEST_RUNS, _MOST_RUNS = 12, 32
+_ONE_RUN_WORK, _ALL_RUNS_WORK = 2.5e9, 6e9  # At an effort of 1, in the units of `_work`.
+_MOST_ROWS = 100_000  # Distinct rows in one run. The last steps see all the rows.
+_WAVE_COMPONENTS = 24_000  # Components held at once. Merging is quadratic in them.
+
+
+class Trial(NamedTuple):
+    """A few runs of one size, and the score of their average on the hold-out rows."""
+
+    size: int
+    runs: int
+    hold_out_score: float
 
 
 def learn(
@@ -15,12 +38,109 @@ def learn(
     rng: np.random.Generator,
     refit: bool,
     max_components: int,
-) -> tuple[Components, list[nbe.Round]]:
-    """Average runs of the paper's recipe."""
-    runs = min(max_components, max(1, round(4 * effort)))
+) -> tuple[Components, list[Trial]]:
+    """The averaged mixture, and the sizes that were tried for its runs."""
+    if hold_out is None:
+        train, hold_out = train.hold_out(rng)
+    if len(train) < 2:
+        raise InputError("too few rows: learning needs at least 2 besides the validation rows")
+    rows = train.join(hold_out) if refit else train
+    with single_threaded_blas():
+        trials = try_sizes(train, hold_out, effort, rng, max_components)
+        best = max(trials, key=lambda trial: trial.hold_out_score)
+        # More rows support more components than the trials had.
+        size = min(round(best.size * len(rows) / len(train)), max_components)
+        return average_runs(rows, size, effort, rng, max_components), trials
 
-    def run(stream: np.random.Generator) -> tuple[Components, list[nbe.Round]]:
-        return nbe.learn(train, hold_out, nbe.PaperRecipe(), stream, refit, max_components // runs)
 
-    models, histories = zip(*parallel_map(run, rng.spawn(runs)), strict=True)
-    return blend(models, [1.0] * runs), histories[0]
+def try_sizes(
+    train: TrainingSet, hold_out: TrainingSet, effort: float, rng: np.random.Generator, most: int
+) -> list[Trial]:
+    """Score ever larger sizes until one is no better, or costs too much.
+
+    Each trial is an average, since averaging favours larger and sharper runs.
+    """
+    trials: list[Trial] = []
+    marginals, hold_out = em.marginals(train), _sample(hold_out, _MOST_ROWS // 4, rng)
+    for size in sorted({min(size, most, len(train)) for size in _SIZES}):
+        if size > _ALWAYS_TRIED and _work(train, size) > effort * _ONE_RUN_WORK:
+            break
+        runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 20)
+        models = _runs(train, size, runs, marginals, rng, on_all_rows=False)
+        score = em.score(hold_out, blend(models, [1.0] * runs))
+        best = max((trial.hold_out_score for trial in trials), default=-math.inf)
+        trials.append(Trial(size, runs, score))
+        if size >= _ALWAYS_TRIED and score < best + member.negligible(train) / 2:
+            break
+    return trials
+
+
+def average_runs(
+    rows: TrainingSet, size: int, effort: float, rng: np.random.Generator, most: int
+) -> Components:
+    """Average independent runs with equal weights, in waves so that memory stays bounded."""
+    marginals, runs = em.marginals(rows), _run_count(rows, size, effort)
+    model, sample = marginals, _sample(rows, 2_000, rng)
+    for wave in blocks(runs, max(2, _WAVE_COMPONENTS // size)):
+        models = _runs(rows, size, wave.stop - wave.start, marginals, rng, on_all_rows=True)
+        if wave.start:
+            models.insert(0, model)
+        model = blend(models, [wave.start or 1.0, *[1.0] * (len(models) - 1)])
+        del models
+        model = compact(model, sample, most)
+    return model
+
+
+def compact(model: Components, sample: TrainingSet, most: int) -> Components:
+    """Merge components down to the cap, and on for as long as the loss is negligible.
+
+    No unseen rows are left to measure the loss on, so it is taken as the smaller of two cautious
+    estimates: the loss on training rows, and a quarter of the merges' cost.
+    """
+    allowed, cost = member.negligible(sample), 0.0
+    lowest_score = em.score(sample, model) - allowed
+    while model.size > 1:
+        pairs = closest_pairs(model)
+        count = min(len(pairs.costs), math.ceil(model.size / 4))
+        if model.size > most:
+            count = min(count, model.size - most)
+        merged = pool(model, pairs.labels(count, model.size))
+        cost += pairs.costs[:count].sum()
+        if model.size <= most and cost / 4 > allowed and em.score(sample, merged) < lowest_score:
+            break
+        model = merged
+    return model
+
+
+def _runs(
+    data: TrainingSet,
+    size: int,
+    count: int,
+    marginals: Components,
+    rng: np.random.Generator,
+    on_all_rows: bool,
+) -> list[Components]:
+    def run(stream: np.random.Generator) -> Components:
+        sample = _sample(data, _MOST_ROWS, stream)
+        found = member.run(sample, size, marginals, stream)
+        return member.finish(found, data if on_all_rows else sample, marginals)
+
+    return parallel_map(run, rng.spawn(count))
+
+
+def _run_count(data: TrainingSet, size: int, effort: float) -> int:
+    """More runs where they are cheap, and an even number so that two threads share them."""
+    runs = effort * min(max(_ALL_RUNS_WORK / _work(data, size), _FEWEST_RUNS), _MOST_RUNS)
+    return 1 if runs < 1.5 else 2 * round(runs / 2)
+
+
+def _work(data: TrainingSet, size: int) -> float:
+    """The cost of a run, in about nanoseconds. It is counted, not timed: a seed gives one model."""
+    slots = int(data.schema.offsets[-1]) + 2 * len(data.schema.continuous)
+    cells = len(data.sparse.changes) / len(data.distinct) + 3 * len(data.schema.continuous) + 15
+    return size * (min(len(data.tally[0]), _MOST_ROWS) * cells + slots * (300 + min(slots, size)))
+
+
+def _sample(data: TrainingSet, most: int, rng: np.random.Generator) -> TrainingSet:
+    """The rows, or a random `most` of them if more than that are distinct."""
+    return data if len(data.tally[0]) <= most else data.split(most, rng)[1]

@@ -46,6 +46,19 @@ class TableEstimator(BaseEstimator):
         except AttributeError:
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit") from None
 
+    def _frame(self, table: Any) -> pd.DataFrame:
+        """A table to ask about. An array has no names, so it must be laid out as in training."""
+        self._fitted()
+        frame = as_frame(table)
+        if hasattr(table, "columns") or not isinstance(frame.columns, pd.RangeIndex):
+            return frame
+        if frame.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return frame.set_axis(self._columns, axis="columns")
+
     def _read(self, table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Schema, np.ndarray]:
         """The rows that have any weight, their schema, and their weights."""
         frame = as_frame(table)
@@ -55,7 +68,7 @@ class TableEstimator(BaseEstimator):
         schema = infer_schema(
             frame, categorical=self.categorical, continuous=self.continuous, missing=self.missing
         )
-        self.n_features_in_ = frame.shape[1]
+        self._columns, self.n_features_in_ = frame.columns, frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = frame.columns.to_numpy(object)
@@ -66,6 +79,7 @@ class MixtureEstimator(Questions, DensityMixin, TableEstimator):
     """A density estimator that, once fitted, answers everything that its `mixture_` does."""
 
     random_state: Any
+    _frame = TableEstimator._frame
 
     @property
     def engine(self) -> ExactMixture:

@@ -24,7 +24,7 @@ class NBE(MixtureEstimator):
     """Learn a naive Bayes mixture from a raw table, with no tuning.
 
     Args:
-        effort: Scales the number of runs that are averaged, and so the time taken.
+        effort: Scales the number of runs that are averaged, and the work that one may take.
         max_components: The most components in the model. Query time is linear in them.
         recipe: "ensemble" is the default learner. "paper", or a `PaperRecipe`, is the recipe of
             Lowd and Domingos (2005), which takes no notice of `effort`.
@@ -86,7 +86,8 @@ class NBE(MixtureEstimator):
             X: A DataFrame, or a 2-D array.
             y: Ignored. Put a target in the table, and `predict` it like any column.
             validation: The caller's own hold-out rows, in place of a random part of `X`.
-            sample_weight: How many times each row of `X` counts.
+            sample_weight: Whole numbers say how many times each row of `X` occurred. Other
+                weights are relative.
         """
         require_amount("effort", self.effort)
         require_count("max_components", self.max_components)
@@ -112,6 +113,8 @@ class NBE(MixtureEstimator):
         self, table: Any, validation: Any, sample_weight: Any
     ) -> tuple[TrainingSet, TrainingSet | None]:
         frame, schema, weights = self._read(table, sample_weight)
+        if (weights % 1).any():
+            weights = weights / weights.mean()  # Not counts, so only their ratios mean anything.
         if validation is None:
             return TrainingSet.build(schema, encode(schema, frame), weights), None
         held = as_frame(validation)

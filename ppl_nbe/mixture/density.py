@@ -1,6 +1,7 @@
 """The answer to a query about a continuous variable."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,44 +44,47 @@ class Density:
 
     def cdf(self, x: Any) -> Any:
         """P(variable ≤ x), for a number or an array."""
-        return self._gaussians().cdf(np.expand_dims(x, -1)) @ self.weights
+        low, high = self.interval
+        below = log_mass(self.locations, self.scales, (low, np.clip(x, low, high)[..., None]))
+        return np.exp(below - self._log_masses) @ self.weights
 
     def pdf(self, x: Any) -> Any:
         """The density at a number or an array."""
-        return self._gaussians().pdf(np.expand_dims(x, -1)) @ self.weights
+        z = (np.expand_dims(x, -1) - self.locations) / self.scales
+        each = np.exp(-(z**2) / 2 - self._log_masses) / (self.scales * np.sqrt(2 * np.pi))
+        return each @ self.weights * (np.clip(x, *self.interval) == x)
 
     def quantile(self, q: Any) -> Any:
         """The value with probability `q` below it, for a number or an array."""
-        from scipy.optimize import brentq
-
-        if np.ndim(q):
-            return np.vectorize(self.quantile, otypes=[float])(q)
-        if not 0 <= q <= 1:
+        q = np.asarray(q, float)
+        if not ((q >= 0) & (q <= 1)).all():
             raise InputError(f"a quantile is between 0 and 1, not {q}")
-        if q in (0, 1):
-            return self.interval[int(q)]
-        gaussians = self._gaussians()
-        # The mixture's quantile lies among those of its components.
-        each, margin = gaussians.ppf(q), self.scales.max()
-        low, high, tolerance = each.min() - margin, each.max() + margin, 1e-12 * self.scales.min()
-        return brentq(lambda x: gaussians.cdf(x) @ self.weights - q, low, high, xtol=tolerance)
+        means, reach = self._moments()[0], 40 * self.scales
+        low, high = np.full_like(q, (means - reach).min()), np.full_like(q, (means + reach).max())
+        for _ in range(60):
+            middle = (low + high) / 2
+            below = self.cdf(middle) < q
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return np.select([q == 0, q == 1], self.interval, high)[()]
 
     def to_frame(self) -> pd.DataFrame:
         """The mean, the standard deviation and five quantiles."""
+        levels = [0.05, 0.25, 0.5, 0.75, 0.95]
         summary = {"mean": self.mean, "std": self.std}
-        summary |= {f"{q:.0%}": self.quantile(q) for q in (0.05, 0.25, 0.5, 0.75, 0.95)}
+        summary |= {f"{q:.0%}": x for q, x in zip(levels, self.quantile(levels), strict=True)}
         return pd.Series(summary, name=self.variable.name).to_frame()
 
     def __repr__(self) -> str:
         return f"{self.to_frame()!r}\n({self.verdict})"
 
-    def _gaussians(self) -> Any:
-        return cut_gaussians(self.locations, self.scales, self.interval)
+    @cached_property
+    def _log_masses(self) -> np.ndarray:
+        return log_mass(self.locations, self.scales, self.interval)
 
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         if self.interval == UNBOUNDED:
             return self.locations, self.scales**2
-        means, variances = self._gaussians().stats("mv")
+        means, variances = cut_gaussians(self.locations, self.scales, self.interval).stats("mv")
         # Far out in a tail the formulas cancel to noise, where the truth hugs the bound.
         means = np.clip(np.where(np.isfinite(means), means, self.locations), *self.interval)
         widest = np.minimum(self.scales, (self.interval[1] - self.interval[0]) / 2) ** 2
@@ -98,17 +102,16 @@ def cut_gaussians(locations: np.ndarray, scales: np.ndarray, interval: tuple[flo
     """The SciPy distribution of Gaussians that are known to lie in an interval."""
     from scipy import stats
 
-    if interval == UNBOUNDED:
-        return stats.norm(locations, scales)
     low, high = ((bound - locations) / scales for bound in interval)
     return stats.truncnorm(low, high, locations, scales)
 
 
-def log_mass(locations: np.ndarray, scales: np.ndarray, interval: tuple[float, float]) -> Any:
+def log_mass(locations: np.ndarray, scales: np.ndarray, interval: tuple[Any, Any]) -> np.ndarray:
     """log P(interval) under each Gaussian, accurate far into either tail."""
     from scipy.special import log_ndtr
 
     low, high = ((bound - locations) / scales for bound in interval)
-    low, high = np.where(low > 0, [-high, -low], [low, high])
-    with np.errstate(divide="ignore"):
-        return log_ndtr(high) + np.log(-np.expm1(log_ndtr(low) - log_ndtr(high)))
+    upper = log_ndtr(np.where(low > 0, -low, high))
+    lower = log_ndtr(np.where(low > 0, -high, low))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(upper <= lower, -np.inf, upper + np.log(-np.expm1(lower - upper)))

@@ -49,7 +49,7 @@ class Questions:
         Returns:
             A column for each state or configuration; `mean` and `std` for a continuous variable.
         """
-        return self.engine.query_many(variables, table)
+        return self.engine.query_many(variables, self._frame(table))
 
     def marginals(self, given: Given = None) -> dict[Label, Any]:
         """The distribution of every variable that the evidence does not fix, by name."""
@@ -75,7 +75,7 @@ class Questions:
         """
         if unknown not in ("impossible", "missing", "error"):
             raise InputError(f"unknown must be 'impossible', 'missing' or 'error', not {unknown!r}")
-        return self.engine.scan(encode(self.engine.schema, table, unknown=unknown))
+        return self.engine.scan(encode(self.engine.schema, self._frame(table), unknown=unknown))
 
     def score(
         self,
@@ -95,7 +95,7 @@ class Questions:
 
         With no column: the (rows, components) array of P(component | row).
         """
-        engine, frame = self.engine, as_frame(table)
+        engine, frame = self.engine, self._frame(table)
         if column is not None:
             targets = (engine.schema.position(column),)
             rows = encode(engine.schema, frame, unknown="missing", hidden=targets)
@@ -110,7 +110,7 @@ class Questions:
 
         With no column: the array of each row's likeliest component.
         """
-        frame = as_frame(table)
+        frame = self._frame(table)
         if column is None:
             return self.engine.summarize(frame, np.empty(len(frame), int), lambda p: p.argmax(1))
         variable, predictions = self.engine.schema[column], self.predict_proba(frame, column)
@@ -124,7 +124,7 @@ class Questions:
 
         Every other cell is unchanged. An array gives an array.
         """
-        filled = impute(self.engine, as_frame(table))
+        filled = impute(self.engine, self._frame(table))
         return filled.to_numpy() if isinstance(table, np.ndarray) else filled
 
     def sample(self, n: int = 1, given: Given = None, seed: Seed = None) -> pd.DataFrame:
@@ -144,6 +144,9 @@ class Questions:
         from ppl_nbe.mixture.clusters import find_clusters
 
         return find_clusters(self.engine.mixture, max_clusters, traits)
+
+    def _frame(self, table: Any) -> pd.DataFrame:
+        return as_frame(table)
 
 
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:

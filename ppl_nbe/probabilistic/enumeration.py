@@ -1,6 +1,5 @@
 """Exact inference in a mixture, by Pyro's enumeration."""
 
-import threading
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +17,6 @@ from ppl_nbe.queries.engine import Engine
 from ppl_nbe.queries.query import Query, joint_cells
 from ppl_nbe.runtime.threads import blocks
 from ppl_nbe.tables.encoding import Rows
-
-# Pyro keeps its effect handlers on one stack for the whole process.
-_PYRO = threading.Lock()
 
 
 class PyroEnumeration(Engine):
@@ -42,7 +38,7 @@ class PyroEnumeration(Engine):
         codes = self._tensor([evidence.slots - schema.offsets[owners]])
         data = Observations(codes, self._tensor([list(evidence.values.values())]))
         soft = self._tensor(soft_log_likelihoods(self.mixture, evidence))
-        posterior = (_enumerate(parameters, data) + soft).softmax(-1)
+        posterior = (log_joints(parameters, data) + soft).softmax(-1)
         if posterior.isnan().any():
             raise ImpossibleEvidence
         if not schema.sizes[targets[0]]:
@@ -62,7 +58,7 @@ class PyroEnumeration(Engine):
         cells = joint_cells(self.schema, targets)
         answers = np.empty((len(rows), cells or 2))
         for chunk in row_chunks(parameters, len(rows)):
-            posteriors = _enumerate(parameters, data.take(chunk)).softmax(-1)
+            posteriors = log_joints(parameters, data.take(chunk)).softmax(-1)
             if cells:
                 answers[chunk] = self._joints(posteriors, [self.mixture.table(t) for t in targets])
             else:
@@ -82,11 +78,6 @@ class PyroEnumeration(Engine):
 
     def _tensor(self, values: object) -> Tensor:
         return torch.tensor(np.asarray(values), device=self.device)
-
-
-def _enumerate(parameters: Parameters, data: Observations) -> Tensor:
-    with _PYRO:
-        return log_joints(parameters, data)
 
 
 def _products(factors: list[Tensor], components: slice) -> Tensor:

@@ -14,6 +14,7 @@ from torch import Tensor
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.model import Mixture
+from ppl_nbe.probabilistic.isolation import PYRO_LOCK
 from ppl_nbe.runtime.threads import blocks
 from ppl_nbe.tables.encoding import Rows, encode
 from ppl_nbe.tables.schema import Schema
@@ -112,7 +113,8 @@ def naive_bayes(parameters: Parameters, data: Observations) -> None:
 def log_joints(parameters: Parameters, data: Observations) -> Tensor:
     """(rows, components): log P(row, component), from one enumerated run of `naive_bayes`."""
     enumerated = poutine.enum(naive_bayes, first_available_dim=-2)
-    trace = poutine.trace(enumerated).get_trace(parameters, data)
+    with PYRO_LOCK:
+        trace = poutine.trace(enumerated).get_trace(parameters, data)
     sites: list[Any] = [
         trace.nodes[name] for name in ("component", "categorical", "continuous") if name in trace
     ]

@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []
 
 
 def thread_count() -> int:
@@ -95,6 +97,22 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return [results[index] for index in range(len(items))]
 
 
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep NumPy's matrix products to one thread each, while ours run side by side.
+
+    The setting is the whole process's, so it is restored when the last user leaves.
+    """
+    with _blas_lock:
+        _blas_users.append(None if _blas_users else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limiter := _blas_users.pop():
+                limiter.restore_original_limits()
+
+
 def blocks(count: int, size: int) -> list[slice]:
     """Cut `range(count)` into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
@@ -105,6 +123,13 @@ def _unless_abandoned(function: Callable[[Item], Result], item: Item) -> Result:
     if abandoned is not None and abandoned.is_set():
         raise CancelledError
     return function(item)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @cache

@@ -1,0 +1,141 @@
+"""A mixture as a few clusters that a person can read."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ppl_nbe.errors import InputError
+from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.merging import closest_pairs, entropies, pool
+from ppl_nbe.mixture.model import Mixture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Two clusters are shown as one when telling them apart is less than this share of all that the
+# clusters say about the columns. In a model that is small already, only near-copies merge.
+_DETAIL, _SMALL_MODEL_DETAIL = 0.04, 0.001
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clusters:
+    """Groups of similar components, the largest first.
+
+    Attributes:
+        mixture: The mixture with a component for each cluster. Its `predict` assigns rows to them.
+        divergences: (clusters, variables) how far each variable's distribution in a cluster is from
+            its overall one: the Kullback-Leibler divergence, in nats.
+        traits: The variables to name for each cluster.
+    """
+
+    mixture: Mixture
+    divergences: np.ndarray
+    traits: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row a cluster: its share of the rows, and the variables that most set it apart."""
+        rows = [
+            [self._sentence(cluster, position) for position in positions]
+            for cluster, positions in enumerate(self._telling())
+        ]
+        table = pd.DataFrame(rows).rename(columns=lambda rank: f"trait {rank + 1}")
+        table.insert(0, "size", self.mixture.weights)
+        return table.rename_axis("cluster")
+
+    def plot(self) -> "Figure":
+        """Each cluster's value on the telling variables, shaded by how far it is from the whole."""
+        import matplotlib.pyplot as plt
+
+        positions = list(dict.fromkeys(self._telling().ravel().tolist()))
+        shades, sizes = self.divergences[:, positions].T, self.mixture.weights
+        shape = (3.5 + 1.25 * len(sizes), 1.4 + 0.5 * len(positions))
+        figure, axes = plt.subplots(figsize=shape, layout="constrained")
+        image = axes.imshow(shades, cmap="Blues", vmin=0, aspect="auto")
+        for (row, cluster), shade in np.ndenumerate(shades):
+            value, within, _ = self._trait(cluster, positions[row])
+            color = "white" if shade > 0.6 * shades.max() else "black"
+            text = f"{_clipped(value, 14)}\n{within}"
+            axes.text(cluster, row, text, ha="center", va="center", color=color, parse_math=False)
+        names = [_clipped(str(self.mixture.schema.names[position]), 28) for position in positions]
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        axes.set_xticks(
+            range(len(sizes)), [f"cluster {c}\n{s:.0%} of rows" for c, s in enumerate(sizes)]
+        )
+        axes.tick_params(length=0, top=False, labeltop=True, labelbottom=False)
+        figure.colorbar(image, label="Divergence from all rows (nats)")
+        return figure
+
+    def __len__(self) -> int:
+        return self.mixture.n_components
+
+    def __repr__(self) -> str:
+        return self.table.to_string(formatters={"size": "{:.1%}".format})
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html(formatters={"size": "{:.1%}".format})
+
+    def _telling(self) -> np.ndarray:
+        return np.argsort(-self.divergences, axis=1, kind="stable")[:, : self.traits]
+
+    def _sentence(self, cluster: int, position: int) -> str:
+        value, within, overall = self._trait(cluster, position)
+        name = self.mixture.schema.names[position]
+        if self.mixture.schema.sizes[position]:
+            return f"{name} = {value}: {within} (all: {overall})"
+        return f"{name} = {value} {within} (all: {overall})"
+
+    def _trait(self, cluster: int, position: int) -> tuple[str, str, str]:
+        """The most telling state and its share, or the mean and deviation; then that of all."""
+        mixture = self.mixture
+        if not mixture.schema.sizes[position]:
+            means, scales = mixture.gaussians(position)
+            decimals = max(0, 1 - math.floor(math.log10(scales[cluster])))
+            figures = means[cluster], scales[cluster], means @ mixture.weights
+            mean, scale, overall = (f"{figure:,.{decimals}f}" for figure in figures)
+            return mean, f"± {scale}", overall
+        table = mixture.table(position)
+        within, everywhere = table[:, cluster], table @ mixture.weights
+        code = np.argmax(_divergence_terms(within, everywhere) + 1e-9 * within)
+        state = mixture.schema.categorical_at([position])[0].states[code]
+        return str(state), f"{within[code]:.0%}", f"{everywhere[code]:.0%}"
+
+
+def find_clusters(mixture: Mixture, max_clusters: int, traits: int) -> Clusters:
+    """Merge the cheapest pairs of components until the rest are few, and distinct."""
+    if max_clusters < 1 or traits < 1:
+        raise InputError("describe needs at least one cluster and one trait")
+    model = mixture.components.take(np.flatnonzero(mixture.weights))
+    whole = pool(model, np.zeros(model.size, int))
+    detail = _DETAIL if model.size > max_clusters else _SMALL_MODEL_DETAIL
+    while model.size > 1:
+        pairs = closest_pairs(model)
+        information = entropies(whole)[0] - model.weights @ entropies(model)
+        if model.size <= max_clusters and pairs.costs[0] > max(detail * information, 1e-4):
+            break
+        count = min(len(pairs.costs), max(1, (model.size - 4 * max_clusters) // 4))
+        model = pool(model, pairs.labels(count, model.size))
+    clusters = Mixture(mixture.schema, *model.take(np.argsort(-model.weights, kind="stable")))
+    return Clusters(clusters, _divergences(clusters, whole), traits)
+
+
+def _divergences(clusters: Mixture, whole: Components) -> np.ndarray:
+    schema = clusters.schema
+    divergences = np.empty((len(schema), clusters.n_components))
+    terms = _divergence_terms(clusters.probabilities, whole.probabilities)
+    divergences[schema.sizes > 0] = np.add.reduceat(terms, schema.bounds[:-1])
+    ratios = clusters.variances / whole.variances
+    shifts = (clusters.means - whole.means) ** 2 / whole.variances
+    divergences[schema.sizes == 0] = (ratios - 1 - np.log(ratios) + shifts) / 2
+    return divergences.T
+
+
+def _divergence_terms(within: np.ndarray, everywhere: np.ndarray) -> np.ndarray:
+    return within * np.log(np.maximum(within, 1e-300) / np.maximum(everywhere, 1e-300))
+
+
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
