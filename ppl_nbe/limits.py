@@ -30,8 +30,8 @@ MAX_NETWORK_BYTES = 256 * 2**20
 MAX_PARAMETERS = 200_000_000
 """Components × states in one mixture."""
 
-MAX_HILL_CLIMB_VARIABLES = 150
-"""Columns for `HillClimbNetwork`, whose every step visits every pair of them."""
+MAX_HILL_CLIMB_VARIABLES = 500
+"""Columns for `HillClimbNetwork`, which counts the rows for every pair of them."""
 
 MAX_DRAWN_ITEMS = 2_000
 """Nodes and edges in the drawing of a network."""

@@ -109,4 +109,9 @@ class _XDSLWriter(XDSLWriter):
         return ElementTree.tostring(self.root, "utf-8", xml_declaration=True).decode() + "\n"
 
     def _create_extensions(self) -> None:
-        """Leave out the layout, which pgmpy draws from Python's global random numbers."""
+        """Only the names: pgmpy would add positions from Python's global random numbers."""
+        extensions = ElementTree.SubElement(self.root, "extensions")
+        genie = ElementTree.SubElement(extensions, "genie", version="1.0", name=self.network_id)
+        for name in self.model:
+            node = ElementTree.SubElement(genie, "node", id=name)
+            ElementTree.SubElement(node, "name").text = name

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.base import DAG
+from pgmpy.causal_discovery import HillClimbSearch
 from pgmpy.structure_score import BIC
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from ppl_nbe_baselines.learning.hill_climbing import bic
+from ppl_nbe_baselines.learning.graph_search import bic
 from random_networks import full_joint, random_network
 
 
@@ -95,6 +97,15 @@ def test_the_score_of_a_family_is_pgmpys_bic():
         assert bic(truth.schema, table.to_numpy().T, family) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("seed", [0, 5])
+def test_pgmpys_own_search_cannot_improve_on_the_graph(seed):
+    table = random_network(seed, 7).sample(2_000, 0).astype(int)
+    found = DAG(bn.HillClimbNetwork().fit(table).network_.edges)
+    found.add_nodes_from(table)
+    search = HillClimbSearch("bic-d", found, return_type="dag", show_progress=False)
+    assert set(search.fit(table).causal_graph_.edges) == set(found.edges) != set()
+
+
 def test_hill_climbing_finds_a_chain_and_respects_its_limits():
     rng = np.random.default_rng(0)
     table = pd.DataFrame((rng.random((3_000, 4)) < [0.5, 0.1, 0.1, 0.1]).cumsum(axis=1) % 2)
@@ -104,4 +115,4 @@ def test_hill_climbing_finds_a_chain_and_respects_its_limits():
     limited = bn.HillClimbNetwork(max_parents=1).fit(random_network(0).sample(3_000, 0)).network_
     assert max(len(conditional.parents) for conditional in limited.conditionals) == 1
     with pytest.raises(nbe.Declined, match="TreeNetwork"):
-        bn.HillClimbNetwork().fit(rng.integers(2, size=(20, 200)))
+        bn.HillClimbNetwork().fit(rng.integers(2, size=(20, 600)))

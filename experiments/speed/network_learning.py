@@ -1,0 +1,80 @@
+"""Learning from a DataFrame: the tree network at one κ, beside pyAgrum's hill climbing."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyagrum as gum
+from timing import Race, Side
+
+import ppl_nbe as nbe
+import ppl_nbe_baselines as bn
+from ppl_nbe_experiments.datasets.catalogue import load_folds
+
+# Plants has 69 columns, and the others more.
+DATASETS = [
+    "twenty/plants",
+    "twenty/baudio",
+    "twenty/jester",
+    "twenty/accidents",
+    "paper/musk",
+    "twenty/dna",
+]
+
+
+def races() -> Iterator[Race]:
+    gum.setNumberOfThreads(1)
+    for name in DATASETS:
+        yield learning(name)
+
+
+def learning(name: str) -> Race:
+    """Both sides learn a graph and its parameters from the same integer codes.
+
+    κ is chosen beforehand, on hold-out rows that neither side learns from.
+    """
+    fold = load_folds(name, os.environ["PPL_NBE_DATA"])[0]
+    train, test = (
+        pd.DataFrame({f"x{i}": rows[column].cat.codes for i, column in enumerate(rows)})
+        for rows in (fold.train, fold.test)
+    )
+    sizes = [len(fold.train[column].cat.categories) for column in fold.train]
+    schema = nbe.Schema.from_states(dict(zip(train, map(range, sizes), strict=True)))
+    declared = train.astype({v.name: pd.CategoricalDtype(v.states) for v in schema.categorical})
+
+    kappa = bn.TreeNetwork(refit=False).fit(fold.train, validation=fold.hold_out).kappa_
+    ours, theirs = partial(bn.TreeNetwork(kappa=kappa).fit, declared), partial(climb, train, schema)
+    scores = ours().score(test), as_network(theirs(), schema).score(test)
+    return Race(
+        "Tree network at one κ",
+        f"{name} ({len(train):,} × {len(schema)})",
+        Side("ours", ours),
+        (Side("pyAgrum", theirs),),
+        2,
+        f"κ = {kappa:g}: test score {scores[0]:.3f}, pyAgrum {scores[1]:.3f}",
+    )
+
+
+def climb(train: pd.DataFrame, schema: nbe.Schema) -> Any:
+    template = gum.BayesNet()
+    for name, size in zip(schema.names, schema.sizes.tolist(), strict=True):
+        template.add(gum.LabelizedVariable(name, "", size))
+    learner = gum.BNLearner(train, template)
+    learner.setNumberOfThreads(1)
+    learner.useGreedyHillClimbing()
+    learner.useScoreBIC()
+    learner.useSmoothingPrior(0.1)
+    return learner.learnBN()
+
+
+def as_network(learned: Any, schema: nbe.Schema) -> bn.Network:
+    """pyAgrum's network as ours, so that one piece of code scores both."""
+    tables = []
+    for name in schema.names:
+        table = learned.cpt(name)
+        parents = map(schema.position, reversed(table.names[1:]))
+        tables.append(bn.Table(tuple(parents), np.array(table.toarray())))
+    return bn.Network(schema, tuple(tables))
