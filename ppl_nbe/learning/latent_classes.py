@@ -15,6 +15,7 @@ from ppl_nbe.learning.estimator import (
     require_count,
 )
 from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.mixture.clusters import Clusters, find_clusters
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.questions import row_weights
 from ppl_nbe.runtime.threads import parallel_map, thread_limit
@@ -99,6 +100,11 @@ class NaiveBayesMixture(MixtureEstimator):
         self.n_iter_ = len(self.log_likelihoods_)
         self._keep(data, model)
         return self
+
+    def describe(self, max_clusters: int | None = None, traits: int = 3) -> Clusters:
+        """The classes, and what sets each apart. They may overlap: only near-copies are merged."""
+        most = self.n_components if max_clusters is None else max_clusters
+        return find_clusters(self._fitted(), most, traits, separation=0)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's criterion, 2 × parameters − 2 × log likelihood. Lower is better."""

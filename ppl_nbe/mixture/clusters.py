@@ -9,15 +9,13 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.merging import closest_pairs, entropies, pool
+from ppl_nbe.mixture.merging import Pairs, closest_pairs, pool
 from ppl_nbe.mixture.model import Mixture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Two clusters are shown as one when telling them apart is less than this share of all that the
-# clusters say about the columns. In a model that is small already, only near-copies merge.
-_DETAIL, _SMALL_MODEL_DETAIL = 0.04, 0.001
+_SPECK = 0.005  # A merge that costs less than this, in nats, hides nothing worth reading.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +93,7 @@ class Clusters:
             means, scales = mixture.gaussians(position)
             decimals = max(0, 1 - math.floor(math.log10(scales[cluster])))
             figures = means[cluster], scales[cluster], means @ mixture.weights
-            mean, scale, overall = (f"{figure:,.{decimals}f}" for figure in figures)
+            mean, scale, overall = (f"{figure:z,.{decimals}f}" for figure in figures)
             return mean, f"± {scale}", overall
         table = mixture.table(position)
         within, everywhere = table[:, cluster], table @ mixture.weights
@@ -104,18 +102,25 @@ class Clusters:
         return str(state), f"{within[code]:.0%}", f"{everywhere[code]:.0%}"
 
 
-def find_clusters(mixture: Mixture, max_clusters: int, traits: int) -> Clusters:
-    """Merge the cheapest pairs of components until the rest are few, and distinct."""
+def find_clusters(mixture: Mixture, max_clusters: int, traits: int, separation: float) -> Clusters:
+    """Merge the cheapest pairs of components until the rest are few, and distinct.
+
+    Two clusters are distinct if the columns, summed, say at least `separation` nats about which
+    of them a row is in for each nat that there is to say.
+    """
     if max_clusters < 1 or traits < 1:
         raise InputError("describe needs at least one cluster and one trait")
     model = mixture.components.take(np.flatnonzero(mixture.weights))
     whole = pool(model, np.zeros(model.size, int))
-    detail = _DETAIL if model.size > max_clusters else _SMALL_MODEL_DETAIL
     while model.size > 1:
         pairs = closest_pairs(model)
-        information = entropies(whole)[0] - model.weights @ entropies(model)
-        if model.size <= max_clusters and pairs.costs[0] > max(detail * information, 1e-4):
-            break
+        if model.size <= max_clusters:
+            both = model.weights[[pairs.left, pairs.right]]
+            uncertainty = -(both * np.log(both / both.sum(axis=0))).sum(axis=0)
+            alike = pairs.costs < np.maximum(separation * uncertainty, _SPECK)
+            if not alike.any():
+                break
+            pairs = Pairs(*(array[alike] for array in pairs))
         count = min(len(pairs.costs), max(1, (model.size - 4 * max_clusters) // 4))
         model = pool(model, pairs.labels(count, model.size))
     clusters = Mixture(mixture.schema, *model.take(np.argsort(-model.weights, kind="stable")))

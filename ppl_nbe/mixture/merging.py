@@ -54,7 +54,7 @@ def pool(components: Components, labels: np.ndarray) -> Components:
     return Components(totals, average(components.probabilities), means, variances)
 
 
-def entropies(components: Components) -> np.ndarray:
+def _entropies(components: Components) -> np.ndarray:
     """(components,): the entropy of the columns given each component, up to a constant."""
     logs = np.log(np.maximum(components.probabilities, 1e-300))
     categorical = -np.einsum("sc,sc->c", components.probabilities, logs)
@@ -62,13 +62,13 @@ def entropies(components: Components) -> np.ndarray:
 
 
 def _costs(components: Components, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    before = components.weights * entropies(components)
+    before = components.weights * _entropies(components)
 
     def after(block: slice) -> np.ndarray:
         chosen = np.concatenate([left[block], right[block]])
         both = Components(*(array.take(chosen, axis=-1) for array in components))
         merged = pool(both, np.arange(len(chosen)) % (len(chosen) // 2))
-        return merged.weights * entropies(merged)
+        return merged.weights * _entropies(merged)
 
     merged = np.concatenate(parallel_map(after, blocks(len(left), 512)))
     return np.maximum(merged - before[left] - before[right], 0)

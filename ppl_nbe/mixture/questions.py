@@ -143,7 +143,7 @@ class Questions:
         """
         from ppl_nbe.mixture.clusters import find_clusters
 
-        return find_clusters(self.engine.mixture, max_clusters, traits)
+        return find_clusters(self.engine.mixture, max_clusters, traits, separation=0.6)
 
     def _frame(self, table: Any) -> pd.DataFrame:
         return as_frame(table)
