@@ -1,5 +1,6 @@
 """Results and progress in a terminal."""
 
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -42,8 +43,6 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 def show(results: "Results") -> None:
     """Print the findings, and before them a single dataset's models and engines."""
-    from rich.table import Table as Grid
-
     from ppl_nbe_experiments.report import tables
     from ppl_nbe_experiments.report.wording import count
 
@@ -60,25 +59,29 @@ def show(results: "Results") -> None:
         if len(results.totals):
             engines = tables.engines(results)
             print_rows(out, engines.text)
-            out.print(engines.caption, style="dim")
+            out.print(_wrapped(engines.caption, out.width), style="dim")
         out.print()
-    bullets = Grid.grid(padding=(0, 1))
-    for finding in results.findings:
-        bullets.add_row("-", finding)
     failed = results.failures[results.failures["status"] != "out of time"]
-    for row in failed.drop_duplicates(["method", "status"]).itertuples():
-        bullets.add_row("-", f"{row.method} {row.status} on {row.dataset}: {row.reason}")
-    out.print(bullets)
+    reasons = [
+        f"{row.method} {row.status} on {row.dataset}: {row.reason}"
+        for row in failed.drop_duplicates(["method", "status"]).itertuples()
+    ]
+    for sentence in [*results.findings, *reasons]:
+        out.print(_wrapped(f"- {sentence}", out.width, indent="  "))
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    return textwrap.fill(text, width, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def print_rows(out: "Console", text: "pd.DataFrame") -> None:
     """A table whose first column, where it repeats, heads a section."""
     from rich import box
-    from rich.table import Table as Grid
+    from rich.table import Table
 
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name in text.columns:
-        is_label = name in ("model", "scenario", "engine", "size", "dataset", "status")
+        is_label = name in ("model", "scenario", "engine", "dataset", "status")
         grid.add_column(name, justify="left" if is_label else "right", overflow="fold")
     previous = None
     for first, *cells in text.itertuples(index=False):

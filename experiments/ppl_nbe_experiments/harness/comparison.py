@@ -35,6 +35,7 @@ Progress = Callable[[str, int, int], None]
 """Called with the step in hand, the steps done and the steps in all."""
 
 QUICK = Budget(rows=50, seconds=10)
+QUICK_NETWORK = Budget(rows=200, seconds=10)
 FULL = Budget(rows=1_000, seconds=600)
 QUICK_TEST_ROWS = 100
 """A quick run learns on only as many folds as give this many test rows."""
@@ -89,14 +90,15 @@ def compare(
         raise InputError(f"recipe must be 'default' or 'paper', not {recipe!r}")
     if seed < 0:
         raise InputError(f"the seed cannot be negative; got {seed}")
-    limits: dict[str, Any] = {"rows": rows, "seconds": seconds}
-    budget = replace(FULL if full else QUICK, **{k: v for k, v in limits.items() if v is not None})
     name = name or (short_name(source) if isinstance(source, str | Path) else "data")
     source = with_options(
         open_source(source), test=test, categorical=categorical, continuous=continuous
     )
     if full and isinstance(source, Dataset):
         source = replace(source, ties="paper")
+    budget = FULL if full else QUICK if isinstance(source, Dataset) else QUICK_NETWORK
+    limits: dict[str, Any] = {"rows": rows, "seconds": seconds}
+    budget = replace(budget, **{k: v for k, v in limits.items() if v is not None})
     problem = make_problem(name, source, seed, samples)
     if not full:
         problem = problem.with_test_rows(max(budget.rows, QUICK_TEST_ROWS))

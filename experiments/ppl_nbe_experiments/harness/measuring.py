@@ -21,7 +21,7 @@ from ppl_nbe_experiments.harness.replies import Caller
 from ppl_nbe_experiments.harness.workload import Group, Question, Workload
 from ppl_nbe_experiments.results.statistics import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
 
-CURVE_ROWS = 20
+CURVE_ROWS = 50
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,9 @@ def _roles(group: Group, shuffled: np.ndarray) -> tuple[list[tuple[int, ...]], n
         "many": math.ceil(len(rest) / 2),
         "unlikely": math.ceil(len(rest) / 4),
     }[group.scenario]
-    asked = [(target,) for target in picked] if group.scenario == "single" else [picked]
+    asked: list[tuple[int, ...]] = (
+        [(target,) for target in picked] if group.scenario == "single" else [picked]
+    )
     return asked, np.sort(rest[:observed]).astype(np.int32)
 
 

@@ -53,10 +53,12 @@ def models(results: Results, styles: Styles) -> Iterator[Chart]:
         figure, (left, right) = panels(["Accuracy", "Learning time"], height=2.6, sharey=True)
         left.errorbar("test_log_likelihood", "model", xerr="stderr", fmt="o", data=rows, capsize=3)
         left.set_xlabel("test log likelihood (nats a row)")
-        left.margins(y=0.2)
+        left.set_ylim(-0.5, len(rows) - 0.5)
         right.plot("learn_seconds", "model", "o", data=rows)
         log_axis(right.xaxis, "time for one fold", duration)
-        yield Chart("models", "Models", "Bars are one standard error.", figure)
+        yield Chart(
+            "models", "Models: accuracy and learning time", "Bars are one standard error.", figure
+        )
 
 
 def query_times(results: Results, styles: Styles) -> Iterator[Chart]:

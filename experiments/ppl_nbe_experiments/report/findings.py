@@ -57,10 +57,11 @@ def _one_dataset_models(results: Results) -> Iterator[str]:
 
 def _one_dataset_engines(results: Results) -> Iterator[str]:
     pairs = leading_baseline(tallies.pooled_pairs(results)).query("baseline != engine")
-    for scenario, rows in pairs.groupby("scenario", sort=False):
+    for scenario, rows in tallies.judged(pairs).groupby("scenario", sort=False):
         baseline = rows["baseline"].iloc[0]
+        basis = ", by error against the truth" if rows["error_outcome"].any() else ""
         yield (
-            f"{SCENARIO_TITLES[scenario]}: {baseline} was {_standing(rows, 'engine')}. "
+            f"{SCENARIO_TITLES[scenario]}{basis}: {baseline} was {_standing(rows, 'engine')}. "
             f"{_speed(rows.dropna(subset='time_ratio').sort_values('time_ratio'))}"
         ).strip()
 
@@ -75,8 +76,9 @@ def _speed(rows: pd.DataFrame) -> str:
     if len(slower):
         ends = slower.iloc[[0, -1]].drop_duplicates("engine").itertuples()
         span = " to ".join(f"{times(row.time_ratio)} ({row.engine})" for row in ends)
-        parts += [] if parts else ["It was the fastest"]
-        parts.append(f"the rest took {span} as long")
+        lone = f"{slower['engine'].iloc[0]} took {times(slower['time_ratio'].iloc[0])} as long"
+        parts = parts or ["It was the fastest"]
+        parts.append(lone if len(slower) == 1 else f"the rest took {span} as long")
     return "; ".join(parts) + "." if parts else ""
 
 

@@ -1,21 +1,23 @@
 """`report.html`, one page that needs no other file, and its figures and tables as files."""
 
 from base64 import b64encode
-from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from ppl_nbe.runtime.files import PathLike, replacing
-from ppl_nbe.tables.writing import write_table
+from ppl_nbe.runtime.files import PathLike
 from ppl_nbe_experiments.report import tables
 from ppl_nbe_experiments.results.layout import REPORT, REPORT_FILES
 from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.results.writing import write_afresh, write_together
 
 _LATEX_SYMBOLS = {
     "▲": r"$\uparrow$",
     "▽": r"$\downarrow$",
     "†": r"$\dagger$",
+    "–": "--",
     "×": r"$\times$",
     "±": r"$\pm$",
     "µ": r"$\mu$",
@@ -28,46 +30,30 @@ def write_report(results: Results, folder: PathLike) -> Path:
     """Write `report.html`, and in `report/` each figure as SVG and each table as CSV and LaTeX."""
     from ppl_nbe_experiments.report import drawing, figures
 
-    parts = Path(folder, REPORT_FILES)
     with drawing.house_style():
         charts = [(chart, drawing.to_svg(chart.figure)) for chart in figures.charts(results)]
-    for chart, svg in charts:
-        write_bytes(parts / f"{chart.name}.svg", svg)
-    shown = list(tables.tables(results))
-    for table in shown:
-        write_table(table.numbers, parts / f"{table.name}.csv")
-        latex = table.text.to_latex(index=False, escape=True, column_format=_alignment(table))
-        write_bytes(
-            parts / f"{table.name}.tex", latex.translate(str.maketrans(_LATEX_SYMBOLS)).encode()
-        )
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            about=results.about,
-            findings=results.findings,
-            tables=[(table, _alignment(table)) for table in shown],
-            charts=[(chart, b64encode(svg).decode()) for chart, svg in charts],
-        )
+    shown = [(table, _alignment(table)) for table in tables.tables(results)]
+    page = _render(
+        "report.html",
+        about=results.about,
+        findings=results.findings,
+        tables=shown,
+        charts=[(chart, b64encode(svg).decode()) for chart, svg in charts],
     )
-    write_bytes(Path(folder, REPORT), page.encode())
+    parts: dict[str, Any] = {f"{chart.name}.svg": svg for chart, svg in charts}
+    for table, alignment in shown:
+        latex = table.text.to_latex(index=False, escape=True, column_format=alignment)
+        parts[f"{table.name}.tex"] = latex.translate(str.maketrans(_LATEX_SYMBOLS)).encode()
+        parts[f"{table.name}.csv"] = table.numbers
+    write_afresh(Path(folder, REPORT_FILES), parts)
+    write_together(Path(folder), {REPORT: page.encode()})
     return Path(folder, REPORT)
 
 
 def notebook_html(results: Results) -> str:
     """The findings and the first two tables."""
-    shown = [
-        (table, _alignment(table))
-        for table, _ in zip(tables.tables(results), range(2), strict=False)
-    ]
-    return (
-        _templates().get_template("notebook.html").render(findings=results.findings, tables=shown)
-    )
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    shown = [(table, _alignment(table)) for table in islice(tables.tables(results), 2)]
+    return _render("notebook.html", findings=results.findings, tables=shown)
 
 
 def _alignment(table: tables.Table) -> str:
@@ -77,7 +63,7 @@ def _alignment(table: tables.Table) -> str:
     )
 
 
-@cache
-def _templates() -> jinja2.Environment:
+def _render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("ppl_nbe_experiments.report")
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    jinja = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return jinja.get_template(template).render(values)

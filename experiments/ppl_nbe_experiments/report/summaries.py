@@ -2,16 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike
-from ppl_nbe.tables.writing import write_table
 from ppl_nbe_experiments.report import tables, tallies
-from ppl_nbe_experiments.report.page import write_bytes
 from ppl_nbe_experiments.results.layout import ABOUT
 from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.results.writing import write_afresh
 
 
 def write_summaries(results: Results, folder: PathLike) -> None:
@@ -19,14 +19,16 @@ def write_summaries(results: Results, folder: PathLike) -> None:
     if Path(folder, ABOUT).exists():
         raise InputError(f"{folder} holds full results; summaries need a folder of their own")
     frames = {table.name: table.numbers for table in tables.tables(results)}
-    frames["models"] = results.models
+    files: dict[str, Any] = {
+        f"{name}.csv": _rounded(frame, 6)
+        for name, frame in (frames | {"models": results.models}).items()
+    }
     if len(pairs := tallies.pooled_pairs(results).query("baseline != engine")):
-        frames["pairs"] = pairs.drop(columns=["size", "baseline_mean", "gap_stderr"])
-    for name, frame in frames.items():
-        write_table(_rounded(frame, 3 if name == "pairs" else 6), Path(folder, f"{name}.csv"))
-    findings = "".join(f"- {finding}\n" for finding in results.findings)
-    write_bytes(Path(folder, "findings.txt"), findings.encode())
-    write_bytes(Path(folder, "about.json"), (json.dumps(results.about, indent=2) + "\n").encode())
+        pairs = pairs.drop(columns=["size", "baseline_mean", "gap_stderr"])
+        files["pairs.csv"] = _rounded(pairs, 3)
+    files["findings.txt"] = "".join(f"- {finding}\n" for finding in results.findings).encode()
+    files["about.json"] = json.dumps(results.about, indent=2).encode()
+    write_afresh(Path(folder), files)
 
 
 def _rounded(frame: pd.DataFrame, digits: int) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
         "error": lambda row: _partial(
             row.error_vs_truth if known else row.error_vs_exact,
             ".4f",
-            row.vs_exact < row.queries + _missed(row),
+            row.queries + _missed(row) - row.vs_exact,
         ),
         "unconverged": lambda row: (
             "unchecked" if 0 < row.queries == row.unchecked else f"{row.unconverged or ''}"
@@ -93,10 +93,12 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
     caption = (
         "log P: mean nats given to the test rows' values; higher is better. error: total variation "
         f"from exact inference on {'the true network' if known else 'the same model'}. "
-        f"“vs nbe” and “over nbe” use only the queries that both answered. {MARKS} "
-        "† marks a mean over only some of the queries."
+        f"“vs nbe” and “over nbe” use only the queries that both answered. {MARKS}"
     )
-    return Table(name, title, caption, rows, _text(rows, columns))
+    text = _text(rows, columns)
+    if any("†" in cell for cell in text.to_numpy().flat):
+        caption += " † marks a mean over only some of the queries."
+    return Table(name, title, caption, rows, text)
 
 
 def table_2(results: Results) -> Table:
@@ -148,6 +150,8 @@ def table_3(results: Results) -> Table:
         "the queries that both answered. A cell has a figure for each n. A failure "
         "is a dataset on which the engine answered nothing; the paper counted those as wins."
     )
+    if results.pairs["error_outcome"].any():
+        caption += " On a known network, the winner has the lower error against the truth."
     return Table("table-3", "Table 3: accuracy of inference", caption, rows, text)
 
 
@@ -194,8 +198,8 @@ def _missed(row: Any) -> int:
     return row.failed + row.out_of_time
 
 
-def _partial(value: float, form: str, incomplete: bool) -> str:
-    return fixed(value, form) + ("†" if incomplete and not math.isnan(value) else " ")
+def _partial(value: float, form: str, left_out: int) -> str:
+    return fixed(value, form) + ("†" if left_out and not math.isnan(value) else " ")
 
 
 def _gap(row: Any, name: str) -> str:

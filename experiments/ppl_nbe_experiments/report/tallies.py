@@ -14,6 +14,15 @@ def pooled_pairs(results: Results) -> pd.DataFrame:
     return results.pairs[results.pairs["size"] == ALL_SIZES]
 
 
+def judged(pairs: pd.DataFrame) -> pd.DataFrame:
+    """With `gap` and `outcome` taken from the error against the truth, where that is known."""
+    by_error = pairs["error_outcome"] != ""
+    return pairs.assign(
+        gap=pairs["gap"].mask(by_error, -pairs["error_gap"]),
+        outcome=pairs["outcome"].mask(by_error, pairs["error_outcome"]),
+    )
+
+
 def model_wins(results: Results) -> pd.DataFrame:
     """For each baseline and other model: the datasets on which the baseline scored higher."""
     pairs = results.model_pairs.query("baseline != model and model != @BASELINES[0]")
@@ -26,7 +35,7 @@ def engine_wins(results: Results) -> pd.DataFrame:
     `failed` counts those where the engine answered nothing, which the paper took as wins for NBE.
     """
     keys = [*_KEYS, "size"]
-    wins = _wins(results.pairs.query("baseline != engine"), keys)
+    wins = _wins(judged(results.pairs).query("baseline != engine"), keys)
     due = pd.concat([results.summary, results.totals.assign(size=ALL_SIZES)])
     baselines = due.loc[due["engine"].isin(BASELINES) & (due["queries"] > 0)]
     baselines = baselines[["dataset", "engine", "scenario", "size"]]

@@ -1,12 +1,13 @@
 """The format of a results folder: `results.json`, and a CSV file for each table."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike
 
-FORMAT_VERSION = 1
+FORMAT, FORMAT_VERSION = "ppl-nbe results", 1
 ABOUT = "results.json"
 REPORT, REPORT_FILES = "report.html", "report"
 
@@ -24,7 +25,8 @@ COLUMNS = {
         "model_pairs": f"dataset baseline model {_TEST}",
         "summary": f"engine scenario size {_SUMMARY}",
         "totals": f"engine scenario {_SUMMARY}",
-        "pairs": f"dataset baseline engine scenario size {_TEST} time_ratio",
+        "pairs": f"dataset baseline engine scenario size {_TEST} time_ratio "
+        "error_gap error_outcome",
         "curves": "dataset scenario engine effort queries failed mean_log_prob error_vs_exact "
         "error_vs_truth seconds_per_query",
         "failures": "dataset method status queries reason",
@@ -34,21 +36,25 @@ COLUMNS = {
 }
 TEXT = {
     *("dataset", "kind", "entry", "model", "baseline", "engine", "effort", "method", "scenario"),
-    *("status", "reason", "outcome", "asked"),
+    *("status", "reason", "outcome", "error_outcome", "asked"),
 }
 
 
-def prepare_folder(folder: PathLike, inputs: list[Path]) -> None:
-    """Make a folder for results now, so that no run is wasted on a place it cannot be saved in."""
+def prepare_folder(folder: PathLike, inputs: Iterable[Path] = ()) -> None:
+    """Make a folder for results, and check that saving there will work and will lose nothing."""
     folder = Path(folder)
-    written = [ABOUT, REPORT, *(f"{name}.csv" for name in COLUMNS)]
+    written = [folder / name for name in (ABOUT, REPORT, *(f"{name}.csv" for name in COLUMNS))]
     for path in inputs:
-        if path.resolve() in {(folder / name).resolve() for name in written} or (
-            path.resolve().is_relative_to((folder / REPORT_FILES).resolve())
-        ):
+        beside_figures = path.resolve().parent == (folder / REPORT_FILES).resolve()
+        if beside_figures or path.resolve() in map(Path.resolve, written):
             raise InputError(f"results in {folder} would overwrite the input {path}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        ours = (folder / ABOUT).is_file() and FORMAT.encode() in (folder / ABOUT).read_bytes()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    if not ours and (others := [path.name for path in written if path.exists()]):
+        raise InputError(
+            f"{folder} holds {others[0]}, which is not from an earlier run; choose another folder"
+        )

@@ -9,11 +9,18 @@ from typing import Any
 import pandas as pd
 
 from ppl_nbe.errors import InputError, listing
-from ppl_nbe.runtime.files import PathLike, replacing
+from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.formats.escapes import unescaped
-from ppl_nbe.tables.writing import write_table
 from ppl_nbe_experiments.results import statistics
-from ppl_nbe_experiments.results.layout import ABOUT, COLUMNS, FORMAT_VERSION, TEXT
+from ppl_nbe_experiments.results.layout import (
+    ABOUT,
+    COLUMNS,
+    FORMAT,
+    FORMAT_VERSION,
+    TEXT,
+    prepare_folder,
+)
+from ppl_nbe_experiments.results.writing import write_together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,11 +86,10 @@ class Results:
         """Write each table as CSV, and `report.html` with its figures and tables beside it."""
         from ppl_nbe_experiments.report.page import write_report
 
-        for name in COLUMNS:
-            write_table(getattr(self, name), Path(folder, f"{name}.csv"))
-        header = {"format": "ppl-nbe results", "version": FORMAT_VERSION, **self.about}
-        with replacing(Path(folder, ABOUT)) as scratch:
-            scratch.write_text(json.dumps(header, indent=2, allow_nan=False) + "\n", "utf-8")
+        prepare_folder(folder)
+        header = {"format": FORMAT, "version": FORMAT_VERSION, **self.about}
+        tables = {f"{name}.csv": getattr(self, name) for name in COLUMNS}
+        write_together(Path(folder), tables | {ABOUT: json.dumps(header, indent=2).encode()})
         write_report(self, folder)
 
     @classmethod

@@ -69,15 +69,25 @@ def summarise_queries(queries: pd.DataFrame) -> pd.DataFrame:
 
 
 def pair_engines(queries: pd.DataFrame) -> pd.DataFrame:
-    """Each engine against each baseline, on the queries that both answered."""
-    answered = queries[queries["status"] == ANSWERED]
-    paired = _against_baselines(answered, "engine", _QUERY, ["log_prob", "seconds"])
+    """Each engine against each baseline, on the queries that both answered.
+
+    Where the true network's answer is known for most of them, `error_outcome` judges the pair by
+    error against it, which takes far fewer queries to tell two engines apart.
+    """
+    answered = queries.assign(closeness=-queries["error_vs_truth"])[queries["status"] == ANSWERED]
+    paired = _against_baselines(answered, "engine", _QUERY, ["log_prob", "closeness", "seconds"])
     paired = pd.concat([paired, paired.assign(size=ALL_SIZES)], ignore_index=True)
     keys = ["dataset", "baseline", "engine", "scenario", "size"]
+    tests = paired_test(paired, "log_prob", keys)
+
     both_timed = paired.dropna(subset=["seconds", "baseline_seconds"])
     times = both_timed.groupby(keys)[["seconds", "baseline_seconds"]].sum()
-    tests = paired_test(paired, "log_prob", keys)
-    return tests.assign(time_ratio=times["seconds"] / times["baseline_seconds"]).reset_index()
+    tests["time_ratio"] = times["seconds"] / times["baseline_seconds"]
+
+    both_checked = paired.dropna(subset=["closeness", "baseline_closeness"])
+    errors = paired_test(both_checked, "closeness", keys).reindex(tests.index)
+    errors = errors.where(errors["pairs"] >= tests["pairs"] / 2)
+    return tests.assign(error_gap=-errors["gap"], error_outcome=errors["outcome"]).reset_index()
 
 
 def paired_test(paired: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:
@@ -109,7 +119,7 @@ def trace_curves(queries: pd.DataFrame) -> pd.DataFrame:
     """
     point = ["dataset", "scenario", "engine", "effort"]
     traced = queries["dataset"].isin(queries.loc[queries["effort"] != "", "dataset"])
-    tried = queries[traced].assign(tried=queries["status"] != OUT_OF_TIME)
+    tried = queries.assign(tried=queries["status"] != OUT_OF_TIME)[traced]
     due = tried[tried["effort"] != ""].drop_duplicates(_QUERY)[_QUERY]
     tried = tried.merge(due)
     tried = tried[tried.groupby(point)["tried"].transform("mean") >= 0.5]

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments.datasets.problems import Problem
 from ppl_nbe_experiments.harness.contestants import TRUE_NETWORK, Contestant
-from ppl_nbe_experiments.harness.learners import Learned, known, learn
+from ppl_nbe_experiments.harness.learners import known, learn
 from ppl_nbe_experiments.harness.measuring import Budget, describe_error, measure
 from ppl_nbe_experiments.harness.references import choose_references
 from ppl_nbe_experiments.harness.workload import Workload
@@ -80,8 +81,13 @@ def plan_cells(plan: Plan, problem: Problem, seed: int) -> list[Cell]:
     learners = {}
     for model in dict.fromkeys([*plan.learners, *references, *[TRUE_NETWORK] * known_network]):
         estimator = None if model == TRUE_NETWORK else plan.estimator(model, seed)
-        settings = {"data": data, "seed": seed, "learner": type(estimator).__name__}
-        settings |= {"options": estimator.get_params()} if estimator else {}
+        settings = {
+            "release": version("ppl-nbe"),  # Defaults are settings too.
+            "data": data,
+            "seed": seed,
+            "learner": type(estimator).__name__ if estimator else model,
+            "options": estimator.get_params() if estimator else {},
+        }
         task = partial(_learn, estimator, problem)
         learners[model] = Cell(labels | {"model": model}, settings, task)
     cells = list(learners.values())
@@ -128,7 +134,7 @@ def read_rows(files: Mapping[str, bytes]) -> pd.DataFrame:
 
 def _learn(estimator: Any, problem: Problem, _: Files) -> Files:
     if estimator is None and problem.truth is not None:
-        learned: Learned = known(problem.truth, problem.folds[0])
+        learned = known(problem.truth, problem.folds[0])
     else:
         learned = learn(estimator, problem.folds)
     files = {ROWS: learned.scores.to_parquet()}

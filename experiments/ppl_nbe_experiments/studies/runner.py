@@ -84,7 +84,7 @@ class _Grid:
                 waiting = [cell for cell in waiting if not self._is_settled(cell)]
                 busy = {cell.digest for cell in running.values()}
                 ready = (c for c in waiting if c.digest not in busy and self._can_start(c))
-                if cell := next(ready, None):
+                if (cell := next(ready, None)) and cell.task:
                     needed = self._store.read(cell.needs) if cell.needs else {}
                     running[workers.executor.submit(run_task, cell.task, needed)] = cell
                 elif (batch := next(batches, None)) is not None:

@@ -174,6 +174,10 @@ def test_on_a_network_every_engine_is_held_against_the_truth():
     assert 0 < totals.loc["nbe", "error_vs_truth"] < totals.loc["marginal", "error_vs_truth"]
     assert list(results.summary["scenario"].unique()) == ["few", "many", "unlikely"]
 
+    pairs = results.pairs.query("engine == 'exact' and size == 1").set_index("scenario")
+    errors = results.totals.query("engine == 'nbe'").set_index("scenario")["error_vs_truth"]
+    np.testing.assert_allclose(pairs["error_gap"], -errors)
+
     curves = results.curves.groupby(["engine", "effort"], sort=False)["error_vs_truth"].mean()
     for sampler in ("gibbs", "metropolis", "weighting"):
         errors = curves[sampler].drop("")
@@ -233,6 +237,7 @@ def test_the_command_prints_within_100_columns_and_saves(tmp_path, capsys):
         (["iris", "--seed", "-1"], "seed"),
         (["iris", "--out", "few.csv"], "cannot write"),
         (["models.csv", "--out", "."], "would overwrite the input"),
+        (["iris", "--out", "."], "models.csv, which is not from an earlier run"),
         (["diamond.bif", "--continuous", "A"], "applies to a table"),
     ],
 )

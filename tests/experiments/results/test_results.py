@@ -60,6 +60,15 @@ def test_the_page_holds_its_figures_and_needs_no_other_file(saved):
     assert len(inside) == 5
 
 
+def test_redrawing_removes_the_reports_stale_files_and_no_others(saved, tmp_path):
+    folder = shutil.copytree(saved[1], tmp_path / "again")
+    (folder / "report/mine.svg").touch()
+    replace(saved[0], curves=saved[0].curves[:0]).save(folder)
+    drawn = {path.stem for path in folder.rglob("*.svg")}
+    assert "mine" in drawn
+    assert "curves-1" not in drawn
+
+
 def test_a_folder_of_format_version_1_is_redrawn(tmp_path, capsys):
     folder = shutil.copytree(VERSION_1, tmp_path / "old")
     status, out, _ = command(capsys, "report", folder, "--summaries", tmp_path / "small")
@@ -113,7 +122,8 @@ def made_up(log_probs):
     queries = pd.DataFrame(rows).assign(
         status=lambda frame: np.where(frame["log_prob"].isna(), "declined", "answered"),
         converged=pd.array([True] * len(rows), "boolean"),
-        **dict.fromkeys(["seconds", "setup_seconds", "error_vs_exact", "error_vs_truth"], 1.0),
+        **dict.fromkeys(["seconds", "setup_seconds", "error_vs_exact"], 1.0),
+        error_vs_truth=np.nan,
         **fixed,
     )
     datasets = queries[["dataset"]].drop_duplicates()
