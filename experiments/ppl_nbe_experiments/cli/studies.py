@@ -133,4 +133,4 @@ def _status(entry: "Entry", folder: Path, check: bool) -> str:
         return str(error)
     ours, theirs = scores["log_likelihood"].mean(), entry.published["marginal"]
     verdict = "comparable" if is_comparable(ours, theirs) else "NOT comparable"
-    return f"{verdict}: marginals give {ours:.2f}, the paper {theirs:.2f}"
+    return f"{verdict}: {ours:.2f} against {theirs:.2f}"

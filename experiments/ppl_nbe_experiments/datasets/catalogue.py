@@ -74,14 +74,18 @@ class Entry:
         """The raw rows, with the published partition, column types and rule for bins."""
         if not self.is_in(folder):
             raise InputError(f"{self.key} is not in {folder}; `ppl-nbe data` lists what is missing")
-        table, *others = map(self._read_part, self.paths(folder))
-        rest = [name for name in table if name not in self.typed_columns]
+        parts = [self._read_part(path) for path in self.paths(folder)]
+        # A column that is never filled in has one state, and adds nothing to any likelihood.
+        empty = set.intersection(*({*part.columns[part.count() == 0]} for part in parts))
+        table, *others = (part.drop(columns=list(empty)) for part in parts)
+        listed = [name for name in self.typed_columns if name not in empty]
+        rest = [name for name in table if name not in listed]
         return Dataset(
             table,
             test=others[-1] if others else None,
             validation=others[0] if len(others) == 2 else None,
-            categorical=rest if self.categorical is None else self.categorical,
-            continuous=self.continuous if self.categorical is None else rest,
+            categorical=rest if self.categorical is None else listed,
+            continuous=listed if self.categorical is None else rest,
             ties="paper",
         )
 
