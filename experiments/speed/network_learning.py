@@ -34,7 +34,7 @@ def races() -> Iterator[Race]:
 def learning(name: str) -> Race:
     """Both sides learn a graph and its parameters from the same integer codes.
 
-    κ is chosen beforehand, on hold-out rows that neither side learns from.
+    κ and shrinkage are chosen beforehand, on hold-out rows that neither side learns from.
     """
     fold = load_folds(name, os.environ["PPL_NBE_DATA"])[0]
     train, test = (
@@ -45,8 +45,13 @@ def learning(name: str) -> Race:
     schema = nbe.Schema.from_states(dict(zip(train, map(range, sizes), strict=True)))
     declared = train.astype({v.name: pd.CategoricalDtype(v.states) for v in schema.categorical})
 
-    kappa = bn.TreeNetwork(refit=False).fit(fold.train, validation=fold.hold_out).kappa_
-    ours, theirs = partial(bn.TreeNetwork(kappa=kappa).fit, declared), partial(climb, train, schema)
+    trials = [
+        bn.TreeNetwork(shrinkage=rows, refit=False).fit(fold.train, validation=fold.hold_out)
+        for rows in (0, 10, 100)
+    ]
+    best = max(trials, key=lambda trial: trial.score(fold.hold_out))
+    learner = bn.TreeNetwork(kappa=best.kappa_, shrinkage=best.shrinkage)
+    ours, theirs = partial(learner.fit, declared), partial(climb, train, schema)
     scores = ours().score(test), as_network(theirs(), schema).score(test)
     return Race(
         "Tree network at one κ",
@@ -54,7 +59,8 @@ def learning(name: str) -> Race:
         Side("ours", ours),
         (Side("pyAgrum", theirs),),
         2,
-        f"κ = {kappa:g}: test score {scores[0]:.3f}, pyAgrum {scores[1]:.3f}",
+        f"κ {best.kappa_:g}, shrinkage {best.shrinkage}: "
+        f"test score {scores[0]:.3f}, pyAgrum {scores[1]:.3f}",
     )
 
 

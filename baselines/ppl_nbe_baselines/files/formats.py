@@ -107,7 +107,7 @@ def _text(data: bytes) -> str:
     from bs4 import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    return "\n".join(text.splitlines())
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -81,6 +81,12 @@ def read_uai(text: str) -> Network | MarkovNetwork:
 
     if kind == "MARKOV":
         return MarkovNetwork(schema, tuple(factors))
+    # pyAgrum alone follows each scope with three spaces and a comment that names the variable.
+    if len(re.findall(r"\d   # ", text)) == count and any(len(scope) > 2 for scope in scopes):
+        raise InputError(
+            "pyAgrum seems to have written it, and unlike the UAI format lets the first parent "
+            "vary fastest; save it as BIF instead"
+        )
     if 1 in sizes and (short := _short_of_one(factors)):
         network = MarkovNetwork(schema, tuple(factors))
         warnings.warn(

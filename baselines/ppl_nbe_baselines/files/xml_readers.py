@@ -75,7 +75,14 @@ class _XDSLReader(XDSLReader):
         return list(super().get_variables())
 
     def get_parents(self) -> dict[str, list[str]]:
-        return {node.get("id"): node.findtext("parents", "").split() for node in self.cpt_elements}
+        parents = {n.get("id"): n.findtext("parents", "").split() for n in self.cpt_elements}
+        from_agrum = any("aGrUM" in tag.get("app", "") for tag in self.network.iter("genie"))
+        if from_agrum and (several := [name for name in parents if len(parents[name]) > 1]):
+            raise InputError(
+                f"pyAgrum wrote it, and may have ordered the table of {several[0]!r} unlike GeNIe, "
+                "with the first parent varying fastest; save it as BIF instead"
+            )
+        return parents
 
     def get_values(self) -> list[Family]:
         families = []

@@ -86,9 +86,9 @@ class Forest:
                 self._add_edge(variable, leaf.target)
                 self._split(leaf, variable, state)
 
-    def network(self) -> Network:
-        """The trees as they stand, with the posterior mean at each leaf."""
-        return Network(self.schema, tuple(map(self._tree, self.roots)))
+    def network(self, shrinkage: float) -> Network:
+        """The trees as they stand. A node's estimate counts as `shrinkage` rows in its children."""
+        return Network(self.schema, tuple(self._tree(root, shrinkage) for root in self.roots))
 
     def _offer(self, leaf: _Node, counts: np.ndarray | None) -> None:
         """Put the leaf's best split on the heap, if it has one that gains."""
@@ -159,7 +159,7 @@ class Forest:
         size = self.schema.sizes[target]
         return np.bincount(self.codes[target], self.data.weights, size).astype(np.int64)
 
-    def _tree(self, root: _Node) -> Tree:
+    def _tree(self, root: _Node, shrinkage: float) -> Tree:
         nodes = _nodes(root)
         tests = [node for node in nodes if node.children]
         leaves = [node for node in nodes if not node.children]
@@ -167,7 +167,11 @@ class Forest:
         tested = np.array([test.tested for test in tests], np.int64)
         sizes = self.schema.sizes[tested]
         branches = [numbers[test.children[b]] for test in tests for b in test.branch_of]
-        counts = np.array([leaf.totals for leaf in leaves]) + self.pseudo_count
+        priors = {root: np.zeros(len(root.totals))}
+        for test in tests:
+            counts = test.totals + self.pseudo_count + priors[test]
+            priors.update(dict.fromkeys(test.children, counts * (shrinkage / counts.sum())))
+        counts = np.array([leaf.totals + priors[leaf] for leaf in leaves]) + self.pseudo_count
         return Tree(
             tested,
             sizes.cumsum() - sizes,

@@ -44,6 +44,8 @@ class TreeNetwork(NetworkLearner):
             at 0.0001 and grows tenfold until the score of the hold-out rows falls.
         min_rows: The fewest training rows in a leaf.
         pseudo_count: The Dirichlet prior's count for each state at a leaf.
+        shrinkage: Pull each node toward its parent's estimate, as if by this many rows. WinMine
+            has none; 10 to 100 suits noisy tables.
         refit: Learn the final network from the training and hold-out rows together.
         categorical, continuous: As in `infer_schema`. A continuous column is an error.
         random_state: Chooses the hold-out rows, when `fit` is given none.
@@ -64,6 +66,7 @@ class TreeNetwork(NetworkLearner):
         kappa: float | None = None,
         min_rows: int = 10,
         pseudo_count: float = 1.0,
+        shrinkage: float = 0.0,
         refit: bool = True,
         categorical: Columns = None,
         continuous: Columns = None,
@@ -72,6 +75,7 @@ class TreeNetwork(NetworkLearner):
         self.kappa = kappa
         self.min_rows = min_rows
         self.pseudo_count = pseudo_count
+        self.shrinkage = shrinkage
         self.refit = refit
         self.categorical = categorical
         self.continuous = continuous
@@ -104,7 +108,7 @@ class TreeNetwork(NetworkLearner):
         forest, trials = self._forest(schema, kept), []
         for kappa in KAPPAS:
             forest.grow(kappa)
-            network = forest.network()
+            network = forest.network(self.shrinkage)
             trials.append(_Trial(kappa, network, network.log_likelihoods(held)))
             if len(trials) > 1 and trials[-1].score < trials[-2].score:
                 break
@@ -113,13 +117,15 @@ class TreeNetwork(NetworkLearner):
     def _grow(self, schema: Schema, codes: np.ndarray) -> Network:
         forest = self._forest(schema, codes)
         forest.grow(self.kappa_)
-        return forest.network()
+        return forest.network(self.shrinkage)
 
     def _forest(self, schema: Schema, codes: np.ndarray) -> Forest:
         return Forest(schema, codes, float(self.pseudo_count), int(np.ceil(self.min_rows)))
 
     def _check_settings(self) -> None:
         require_positive(min_rows=self.min_rows, pseudo_count=self.pseudo_count)
+        if self.shrinkage != 0:
+            require_positive(shrinkage=self.shrinkage)
         if self.kappa is not None:
             require_positive(kappa=self.kappa)
             if self.kappa > 1:

@@ -23,7 +23,7 @@ def require_categorical(schema: Schema) -> None:
 
 
 def checked_conditional(schema: Schema, child: int, conditional: Conditional) -> Conditional:
-    """The conditional with the array types that kernels expect, and rows that sum to one."""
+    """A copy of the conditional with the array types that kernels expect, and rows that sum to one."""
     name = schema.names[child]
     if isinstance(conditional, Table):
         scope, values = checked_factor(
@@ -80,12 +80,12 @@ def _integers(values: Any, what: str) -> np.ndarray:
     array = np.asarray(values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{what} must give variables and branches as lists of whole numbers")
-    return np.require(array, np.int64, ["C", "W"])
+    return array.astype(np.int64)
 
 
 def _weights(values: Any, what: str) -> np.ndarray:
     try:
-        array = np.require(np.asarray(values), np.float64, ["C", "W"])
+        array = np.array(values, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {error}") from error
     usable = (array >= 0) & (array < np.inf)

@@ -166,7 +166,7 @@ def draw_tree(network: Network, child: int, max_depth: int, ax: Axes | None) -> 
     return ax
 
 
-def _likeliest(states: tuple, distribution: np.ndarray, most: int = 4) -> str:
+def _likeliest(states: tuple, distribution: np.ndarray, most: int = 6) -> str:
     shown = np.sort(np.argsort(-distribution, kind="stable")[:most])
     lines = [f"{_wrapped(states[code], lines=1)}: {distribution[code]:.3g}" for code in shown]
     return "\n".join(lines + ["..."] * (len(states) > most))

@@ -81,6 +81,12 @@ def test_rare_states_share_a_branch_as_in_the_naive_search():
         np.testing.assert_allclose(learner.score_samples(table), naive_trees(table, 1, min_rows))
 
 
+def test_shrinkage_adds_rows_of_the_parents_estimate_to_each_leaf():
+    table = pd.DataFrame({"a": [0] * 29 + [1] * 69, "b": [0] * 29 + [1] * 69})
+    network = bn.TreeNetwork(kappa=1, shrinkage=10).fit(table).network_
+    assert network.conditional("a")[0].tolist() == pytest.approx([(30 + 3) / 41, (1 + 3) / 81])
+
+
 def test_kept_counts_change_nothing(monkeypatch):
     table = random_network(1, 9).sample(3_000, 0)
     scores = bn.TreeNetwork(kappa=1).fit(table).score_samples(table)
