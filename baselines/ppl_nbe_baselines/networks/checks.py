@@ -23,7 +23,7 @@ def require_categorical(schema: Schema) -> None:
 
 
 def checked_conditional(schema: Schema, child: int, conditional: Conditional) -> Conditional:
-    """A copy of the conditional with the array types that kernels expect, and rows that sum to one."""
+    """A copy with the array types that kernels expect, and rows that sum to one."""
     name = schema.names[child]
     if isinstance(conditional, Table):
         scope, values = checked_factor(
