@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,10 @@ def races() -> Iterator[Race]:
         yield weighting(name)
     for name in ["child", "alarm", "hepar2", "win95pts", "andes"]:
         yield propagation(name)
+        if find_spec("pgmax"):
+            from pgmax_peer import batch_race
+
+            yield batch_race(name, load(name))
     for name in ["asia", "alarm", "insurance", "hepar2", "pathfinder", "andes", "pigs", "barley"]:
         yield exact(name)
     for name in ["alarm", "andes"]:

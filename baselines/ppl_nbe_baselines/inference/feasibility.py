@@ -18,6 +18,7 @@ from ppl_nbe_baselines.inference.graph import (
     first_slots,
     incidence,
     leaf,
+    span,
 )
 
 _FOUND, _IMPOSSIBLE, _UNDECIDED = 0, 1, 2
@@ -31,22 +32,17 @@ _WIDEST_CHECK = 1 << 16
 
 def require_possible(graph: FactorGraph) -> None:
     """Raise unless the graph is shown to have a state of positive probability."""
-    if graph.values.all():
+    if graph.values.all() or soon_fitted(graph):
         return
-    state = np.full(len(graph.sizes), NONE)
-    status = _search(graph, extremes(graph.starts, graph.values)[2], state, _SEARCH_WORK // 30)
-    if status == _UNDECIDED:
-        # Summing out is quick on long chains of constraints, where search is slow.
-        roles = np.full(len(graph.sizes), MUST_GO)
-        order = affordable_order(graph, graph.bounds, graph.scopes, roles, MAX_BLOCK_CELLS)
-        extended, buckets, _, in_logs = eliminate(graph, order)
-        if in_logs:
-            extended = extended._replace(values=(extended.values > -np.inf).astype(float))
-        zeros = extremes(extended.starts, extended.values)[2]
-        zeros[buckets.steps < len(order.variables)] = 0
-        repair(extended, zeros, np.full(len(graph.sizes), NONE))
-    elif status == _IMPOSSIBLE:
-        raise ImpossibleEvidence
+    # Summing out is quick on long chains of constraints, where search is slow.
+    roles = np.full(len(graph.sizes), MUST_GO)
+    order = affordable_order(graph, graph.bounds, graph.scopes, roles, MAX_BLOCK_CELLS)
+    extended, buckets, _, in_logs = eliminate(graph, order)
+    if in_logs:
+        extended = extended._replace(values=(extended.values > -np.inf).astype(float))
+    zeros = extremes(extended.starts, extended.values)[2]
+    zeros[buckets.steps < len(order.variables)] = 0
+    repair(extended, zeros, np.full(len(graph.sizes), NONE))
 
 
 def repair(graph: FactorGraph, constraints: np.ndarray, state: np.ndarray) -> None:
@@ -215,3 +211,12 @@ def _support(
             if code > old:
                 break
     return work, failed
+
+
+@kernel
+def soon_fitted(graph: FactorGraph) -> bool:
+    """Whether a short search finds a state of positive probability."""
+    if not span(graph.values, ZERO, len(graph.values))[2]:
+        return True
+    zeros, state = extremes(graph.starts, graph.values)[2], integers(len(graph.sizes), UNSET)
+    return _search(graph, zeros, state, _SEARCH_WORK // 30) == _FOUND

@@ -9,10 +9,13 @@ from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BP_RUNS
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
+from ppl_nbe.runtime.threads import blocks, parallel_map
+from ppl_nbe.tables.encoding import Rows
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
 from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import FactorGraph
 from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
+from ppl_nbe_baselines.inference.propagation_rows import propagate_rows
 from ppl_nbe_baselines.inference.settings import between, positive, whole
 
 _UNDAMPED_PASSES = 50
@@ -96,6 +99,24 @@ class LoopyBP(NetworkEngine):
                 self.schema.categorical_at(targets), spans, strict=True
             )
         ]
+
+    def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
+        if len(targets) > 1 or not self.prune:
+            return super().answer_rows(targets, rows)
+        (target,) = targets
+        codes = np.ascontiguousarray(rows.codes.T)
+        beliefs = np.full((len(rows), self.schema.sizes[target]), np.nan)
+        passes = min(self.max_iterations, _UNDAMPED_PASSES)
+        settings = target, self.table_cells, passes, self.damping or 0.0, self.tolerance
+
+        def run(block: slice) -> None:
+            propagate_rows(self._graph, self._topology, codes[block], *settings, beliefs[block])
+
+        work_a_row = passes * (len(self._graph.values) + 20 * len(self._graph.scopes))
+        parallel_map(run, blocks(len(rows), min(128, 1 + 5 * _WORK_A_CALL // work_a_row)))
+        hard = np.flatnonzero(np.isnan(beliefs[:, 0]))
+        beliefs[hard] = super().answer_rows(targets, rows.take(hard))
+        return beliefs
 
     def _run(self, graph: FactorGraph, fixed: list[int]) -> tuple[np.ndarray, np.ndarray, float]:
         """Every slot's belief, each variable's first slot, and how far the last pass moved."""

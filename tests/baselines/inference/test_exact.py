@@ -62,13 +62,11 @@ def test_larger_networks_equal_pgmpy_and_its_models_are_taken_as_they_are(trees)
             np.testing.assert_allclose(bn.Exact(source).query(targets, given).table, table)
 
 
-def test_a_job_long_enough_to_pause_is_resumed_in_place():
-    """Without a field, turning every spin over changes nothing."""
-    engine = bn.Exact(ising(15, 0.3))
-    tables = [answer.table for answer in engine.marginals({"v0": {0: 1, 1: 3}}).values()]
-    np.testing.assert_allclose(tables[0], [0.25, 0.75])
-    np.testing.assert_allclose(tables[1], engine.query("v1", {"v0": {0: 1, 1: 3}}).table)
-    np.testing.assert_allclose(np.sum(tables, axis=1), 1)
+def test_a_pass_that_pauses_after_every_tile_gives_the_same_marginals(monkeypatch):
+    engine = bn.Exact(ising(10, 0.3, 0.1))
+    expected = [answer.table.tolist() for answer in engine.marginals().values()]
+    monkeypatch.setattr("ppl_nbe_baselines.inference.elimination.passes._WORK_A_CALL", 0)
+    assert [answer.table.tolist() for answer in engine.marginals().values()] == expected
 
 
 @pytest.mark.parametrize(

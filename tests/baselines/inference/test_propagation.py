@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import brute_force, ising, random_network, random_query
+from random_networks import binary_network, brute_force, ising, random_network, random_query
 
 
 @pytest.mark.parametrize("zeros", [0, 0.7])
@@ -56,3 +57,22 @@ def test_the_papers_setting_stops_sooner():
 def test_a_joint_that_needs_too_many_runs_is_declined():
     with pytest.raises(nbe.Declined, match="16,384 runs"):
         bn.LoopyBP(ising(4, 0.1)).query([f"v{i}" for i in range(15)])
+
+
+@pytest.mark.filterwarnings("ignore::ppl_nbe.ConvergenceWarning")
+@pytest.mark.parametrize("max_iterations", [3, 1000])
+def test_a_batch_equals_its_rows_one_at_a_time(max_iterations):
+    network = random_network(1, 15, trees=True, zeros=0.3, max_parents=4)
+    rows = network.sample(200, seed=0).drop(columns="v3")
+    rows = rows.where(np.random.default_rng(0).random(rows.shape) < 0.4)
+    engine = bn.LoopyBP(network, max_iterations=max_iterations)
+    expected = [engine.query("v3", row).table for row in rows.to_dict("records")]
+    with nbe.thread_limit(2):
+        np.testing.assert_allclose(engine.query_many("v3", rows), expected, atol=1e-12)
+
+
+def test_a_batch_names_its_impossible_row():
+    network = binary_network(A=("", 0.5), B=("A", [0.0, 1]), C=("", 0.5))
+    rows = pd.DataFrame({"A": [0, 1, 1], "B": [0, 0, 1]}, index=["ok", "bad", "fine"])
+    with pytest.raises(nbe.ImpossibleEvidence, match="'bad'"):
+        bn.LoopyBP(network).query_many("C", rows)

@@ -91,7 +91,9 @@ def _run(
     """Call the kernel until it is through: it pauses now and then so that Ctrl-C is heard."""
     status, turn, tile = _PAUSED, 0, 0
     while status == _PAUSED:
-        status, turn, tile = _pass(graph, buckets, scales, fixed, posteriors, in_logs, turn, tile)
+        status, turn, tile = _pass(
+            graph, buckets, scales, fixed, posteriors, in_logs, turn, tile, _WORK_A_CALL
+        )
     return status
 
 
@@ -105,8 +107,9 @@ def _pass(
     in_logs: bool,
     first_turn: int,
     first_tile: int,
+    quota: int,
 ) -> tuple[int, int, int]:
-    """Go through the buckets from a given place; return a status and the place reached.
+    """Go through the buckets from a given place, for about `quota` cells; say how far it got.
 
     Forward, with no `posteriors`: message(s) = Σ_v Π inputs(v, s).
     Backward: P(v, s) = P(s) Π inputs(v, s) / message(s), which is added to the posterior of v and
@@ -148,7 +151,7 @@ def _pass(
                 stride_of[scopes[edge]] = 0
 
         for tile in range(first_tile, (end - start) // width):
-            if work > _WORK_A_CALL:
+            if work > quota:
                 return _PAUSED, turn, tile
             work += cells * (len(bucket) + 1) * (8 if in_logs else 1)
             rest, out = tile, start + tile * width
