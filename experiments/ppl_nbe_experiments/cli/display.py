@@ -1,5 +1,7 @@
 """Results and progress in a terminal."""
 
+import io
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +20,8 @@ def console(stderr: bool = False) -> "Console":
     """A console that prints users' text as it is, at most `WIDTH` columns wide."""
     from rich.console import Console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An old code page may lack a sign such as †.
     plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     plain.width = min(plain.width, WIDTH) if plain.is_terminal else WIDTH
     return plain

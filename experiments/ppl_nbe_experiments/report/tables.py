@@ -70,19 +70,21 @@ def engines_by_size(results: Results) -> Table:
 
 def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> Table:
     rows = _grouped(summary.merge(leading_baseline(results.pairs), how="left"), "scenario", "size")
+    due = rows["queries"] + rows["failed"] + rows["out_of_time"]
+    rows["due"] = due.groupby([rows["scenario"], rows["size"]]).transform("max")
     known = rows["error_vs_truth"].notna().any()
     columns: dict[str, Callable[[Any], str]] = {
         "scenario": lambda row: row.scenario + (f", n={row.size}" if row.size else ""),
         "engine": lambda row: row.engine,
         "answered": lambda row: (
-            f"{row.queries:,}" + (f" of {row.queries + left:,}" if (left := _missed(row)) else "")
+            f"{row.queries:,}" + (f" of {row.due:,}" if row.queries < row.due else "")
         ),
-        "log P": lambda row: _partial(row.mean_log_prob, ".3f", _missed(row)),
+        "log P": lambda row: _partial(row.mean_log_prob, ".3f", row.due - row.queries),
         "vs nbe": lambda row: _gap(row, row.engine),
         "error": lambda row: _partial(
             row.error_vs_truth if known else row.error_vs_exact,
             ".4f",
-            row.queries + _missed(row) - row.vs_exact,
+            row.due - row.vs_exact,
         ),
         "unconverged": lambda row: (
             "unchecked" if 0 < row.queries == row.unchecked else f"{row.unconverged or ''}"
@@ -192,10 +194,6 @@ def datasets(results: Results) -> Table:
         rows["credit"] = [key and find_entry(key).credit for key in results.datasets["entry"]]
     caption = "Training and hold-out rows are one fold's; test rows are all the folds'."
     return Table("datasets", "Data", caption, rows, _plain(rows))
-
-
-def _missed(row: Any) -> int:
-    return row.failed + row.out_of_time
 
 
 def _partial(value: float, form: str, left_out: int) -> str:
