@@ -10,7 +10,7 @@ from ppl_nbe.mixture.kernels.counts import BLOCK, Sums, accumulate, add_slot_cou
 from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors, log_terms, tabulate
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.simd import aligned_zeros
-from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
+from ppl_nbe.runtime.threads import blocks, parallel_map, parallel_stream
 
 # Rows a task. Their sums are float32, and tasks' sums are added in float64 and in a fixed order.
 _TASK_ROWS = 4096
@@ -69,17 +69,17 @@ def expect(data: TrainingSet, components: Components) -> tuple[Statistics, float
         return sums
 
     counts = np.zeros((slots + gaussians + 1, size))
-    shortfalls, squares = np.zeros((2, gaussians, size))
-    tasks = _tasks(len(present))
-    for wave in blocks(len(tasks), 8 * thread_count()):
-        for sums in parallel_map(gather, tasks[wave]):
-            add_slot_counts(data.sparse, sums.changes, counts)
+    shortfalls, squares = np.zeros((gaussians, size)), np.zeros((gaussians, size))
+    for sums in parallel_stream(gather, _tasks(len(present))):
+        add_slot_counts(data.sparse, sums.changes, counts)
+        if gaussians:
             shortfalls += sums.shortfalls[:, :size]
             squares += sums.squares[:, :size]
 
-    observed = counts[slots:-1]
-    shift = shortfalls / np.maximum(observed, 1e-30)
-    means, scatter = tables.means[:, :size] - shift, np.maximum(squares - shift * shortfalls, 0)
+    observed, means, scatter = counts[slots:-1], components.means, squares
+    if gaussians:
+        shift = shortfalls / np.maximum(observed, 1e-30)
+        means, scatter = tables.means[:, :size] - shift, np.maximum(squares - shift * shortfalls, 0)
     statistics = Statistics(counts[-1], counts[:slots], observed, means, scatter)
     return statistics, _mean(data, log_likelihoods)
 

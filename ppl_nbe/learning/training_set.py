@@ -107,6 +107,12 @@ class TrainingSet:
         whole = (self.weights % 1 == 0).all() and self.weights.sum() < 2**53
         return self.weights.astype(np.int64) if whole else np.ones(len(self.weights), np.int64)
 
+    def in_standard_units(self, components: Components) -> Components:
+        return components._replace(
+            means=(components.means - self.centers) / self.scales,
+            variances=components.variances / self.scales**2,
+        )
+
     def in_original_units(self, components: Components) -> Components:
         return components._replace(
             means=components.means * self.scales + self.centers,

@@ -16,11 +16,11 @@ from ppl_nbe.mixture.kernels.posterior import fill_posteriors, log_terms, tabula
 from ppl_nbe.mixture.kernels.sparse import sparsify
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.engine import Engine, require_possible
-from ppl_nbe.queries.query import Evidence, Query, joint_cells
+from ppl_nbe.queries.query import Evidence, Given, Query, joint_cells
 from ppl_nbe.runtime.simd import aligned, aligned_zeros
-from ppl_nbe.runtime.threads import blocks, parallel_map
+from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
 from ppl_nbe.tables.encoding import Rows, encode
-from ppl_nbe.tables.schema import MISSING
+from ppl_nbe.tables.schema import MISSING, Categorical
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
@@ -44,25 +44,36 @@ class ExactMixture(Engine):
         self._probabilities = aligned(mixture.probabilities)
         self._spans = np.column_stack([self.schema.offsets[:-1], self.schema.offsets[1:]])
         self._sizes = self.schema.sizes.tolist()
+        self._shortcuts = {
+            variable.name: ((variable,), self._spans[position : position + 1], len(variable.states))
+            for position, variable in enumerate(self.schema)
+            if isinstance(variable, Categorical)
+        }
         self._possible = np.isfinite(self._logs[:-1]).all(axis=1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.mixture,)  # Pickle would lose the arrays' alignment.
 
-    def answer(self, query: Query) -> Any:
-        """An `Answer`, or a `Density` for a continuous target."""
-        targets, evidence, at = query
-        if len(targets) > 1 or not evidence.is_plain or not self._sizes[targets[0]] or at:
-            return self._answer_from(self.condition(evidence)[0], query)
-        # The commonest query is a few microseconds of work, so it gets a single call.
-        (target,) = targets
-        table, span = np.empty(self._sizes[target]), self._spans[target : target + 1]
-        log_evidence = conditional_joint(
-            self._logs, self._probabilities, evidence.slots, span, table
-        )
-        if log_evidence == -math.inf:
+    def query(self, variables: Any, given: Given = None, *, at: Any = None) -> Any:
+        """An `Answer`, or a `Density` for a continuous variable. See `Engine.query`."""
+        # The commonest query, one categorical variable given exact states of others, is about a
+        # microsecond of arithmetic. It goes straight to the kernel.
+        try:
+            asked, span, size = self._shortcuts[variables]
+            given = {} if given is None else given
+            if at is not None or variables in given:
+                raise KeyError
+            slots = self.schema.slots
+            observed = np.array([slots[name][state] for name, state in given.items()], np.int64)
+        except (KeyError, TypeError, AttributeError):
+            return super().query(variables, given, at=at)
+        table = np.empty(size)
+        if conditional_joint(self._logs, self._probabilities, observed, span, table) == -math.inf:
             raise ImpossibleEvidence
-        return Answer(self.schema.categorical_at(targets), table, True, True)
+        return Answer(asked, table, True, True)
+
+    def answer(self, query: Query) -> Any:
+        return self._answer_from(self.condition(query.evidence)[0], query)
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Any]:
         posterior, _ = self.condition(evidence)
@@ -81,6 +92,9 @@ class ExactMixture(Engine):
         return posterior, log_evidence
 
     def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
+        if repeated := _few_patterns(rows):
+            patterns, positions = repeated
+            return self.answer_rows(targets, patterns).take(positions, axis=0)
         cells = joint_cells(self.schema, targets)
         tables = np.empty((len(rows), cells or 2))
         spans, size = self._spans[list(targets)], self.mixture.n_components
@@ -88,11 +102,16 @@ class ExactMixture(Engine):
         def joints(block: slice, posteriors: np.ndarray) -> None:
             fill_joints(posteriors, self._probabilities, spans, tables[block].reshape(-1))
 
+        def marginal(block: slice, posteriors: np.ndarray) -> None:
+            np.matmul(posteriors[:, :size], self.mixture.table(targets[0]).T, out=tables[block])
+
         def moments(block: slice, posteriors: np.ndarray) -> None:
             means, scales = self.mixture.gaussians(targets[0])
             tables[block] = mixed_moments(posteriors[:, :size], means, scales**2)
 
-        tables[self.scan(rows, joints if cells else moments, cells) == -np.inf] = np.nan
+        use = joints if len(targets) > 1 else marginal if cells else moments
+        with single_threaded_blas():
+            tables[self.scan(rows, use, cells) == -np.inf] = np.nan
         return tables
 
     def fill(self, rows: Rows) -> np.ndarray:
@@ -195,6 +214,21 @@ class ExactMixture(Engine):
         table = np.empty([len(variable.states) for variable in variables])
         _fill_joint(posterior, probabilities, spans, table)
         return Answer(variables, table, True, True)
+
+
+def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray] | None:
+    """The distinct rows and each row's place among them, if few patterns are possible."""
+    if len(rows) < 1_000 or rows.impossible.any() or not np.isnan(rows.values).all():
+        return None
+    radices = rows.codes.max(axis=1).astype(int) + 2
+    if np.log(radices).sum() > math.log(len(rows) / 2):
+        return None
+    keys = np.zeros(len(rows), np.int64)
+    for column in np.flatnonzero(radices > 1):
+        keys = keys * radices[column] + (rows.codes[column] + 1)
+    example = np.full(radices.prod(), -1)
+    example[keys] = np.arange(len(rows))
+    return rows.take(example[example >= 0]), (np.cumsum(example >= 0) - 1).take(keys)
 
 
 def _fill_joint(

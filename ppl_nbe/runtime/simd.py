@@ -17,7 +17,11 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from ppl_nbe.runtime.jit import kernel
+
 LINE_BYTES = 64
+
+_EMPTY = {char: np.empty(0, char) for char in "fd"}
 
 # An intrinsic is defined with a typing context as its first argument, and called without it.
 intrinsic: Any = extending.intrinsic
@@ -28,11 +32,16 @@ def aligned_zeros(rows: int, columns: int, dtype: Any) -> np.ndarray:
 
     A row has an odd number of lines, so that a column's cells spread over all the cache's sets.
     """
-    itemsize = np.dtype(dtype).itemsize
-    row_bytes = (-(-columns * itemsize // LINE_BYTES) | 1) * LINE_BYTES
-    memory = np.zeros(rows * row_bytes + LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % LINE_BYTES
-    return np.ndarray((rows, row_bytes // itemsize), dtype, memory, start)
+    return _aligned_like(rows, columns, _EMPTY[np.dtype(dtype).char])
+
+
+@kernel
+def _aligned_like(rows: int, columns: int, like: np.ndarray) -> np.ndarray:
+    lanes = LINE_BYTES // like.itemsize
+    padded = (-(-columns // lanes) | 1) * lanes
+    memory = np.zeros(rows * padded + lanes, like.dtype)
+    start = -np.int64(memory.ctypes.data) % LINE_BYTES // like.itemsize
+    return memory[start : start + rows * padded].reshape(rows, padded)
 
 
 def aligned(array: np.ndarray) -> np.ndarray:

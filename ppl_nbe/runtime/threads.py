@@ -97,6 +97,15 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return [results[index] for index in range(len(items))]
 
 
+def parallel_stream(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    """Like `parallel_map`, for large results: only a few are held at a time."""
+    if len(items) == 1:
+        yield _unless_abandoned(function, items[0])
+        return
+    for wave in blocks(len(items), 8 * thread_count()):
+        yield from parallel_map(function, items[wave])
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep NumPy's matrix products to one thread each, while ours run side by side.

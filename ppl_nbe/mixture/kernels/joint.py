@@ -97,18 +97,23 @@ def fill_gaps(
     values: np.ndarray,
 ) -> None:
     """In a block of `Rows`, replace each unobserved code by its mode and each NaN by its mean."""
-    for i in range(len(posteriors)):
-        row = first_row + i
-        for column in range(len(codes)):
-            if codes[column, row] < 0:
-                best = -1.0
-                for slot in range(bounds[column], bounds[column + 1]):
-                    probability = _dot(posteriors, i, probabilities, slot)
-                    if probability > best:
-                        best, codes[column, row] = probability, slot - bounds[column]
-        for column in range(len(values)):
-            if np.isnan(values[column, row]):
-                values[column, row] = _dot(posteriors, i, means, column)
+    gaps = np.empty(len(posteriors), np.int64)
+    for column in range(len(codes)):
+        cells, found = codes[column, first_row:], 0
+        for i in range(len(posteriors)):
+            gaps[found] = i
+            found += cells[i] < 0
+        for i in gaps[:found]:
+            best, mode = -1.0, 0
+            for slot in range(bounds[column], bounds[column + 1]):
+                probability = _dot(posteriors, i, probabilities, slot)
+                mode += (probability > best) * (slot - mode)
+                best = max(best, probability)
+            cells[i] = mode - bounds[column]
+    for column in range(len(values)):
+        for i in range(len(posteriors)):
+            if np.isnan(values[column, first_row + i]):
+                values[column, first_row + i] = _dot(posteriors, i, means, column)
 
 
 @kernel

@@ -44,7 +44,8 @@ def log_terms(components: Components, dtype: type) -> np.ndarray:
     slots, size = components.probabilities.shape
     terms = aligned_zeros(slots + len(components.means) + 1, size, dtype)
     terms[:slots, :size] = components.probabilities
-    terms[slots:-1, :size] = (2 * np.pi * components.variances) ** -0.5
+    if len(components.means):
+        terms[slots:-1, :size] = (2 * np.pi * components.variances) ** -0.5
     terms[-1, :size] = components.weights
     terms[:-1, size:] = 1
     with np.errstate(divide="ignore"):

@@ -18,6 +18,8 @@ from ppl_nbe.tables.schema import Schema
 NO_SLOT = -1
 """In place of a slot: the cell is unobserved."""
 
+_SAMPLE = 256
+
 
 class SparseRows(NamedTuple):
     """Row `r` is the typical row, changed by `changes[starts[r]:starts[r + 1]]`.
@@ -52,7 +54,8 @@ def sparsify(schema: Schema, rows: Rows, allowed: np.ndarray | None = None) -> S
     bounds = column_bounds(schema)
     if allowed is None:
         allowed = np.ones(bounds[-1], bool)
-    differences = _differences(np.ascontiguousarray(codes), bounds, allowed)
+    codes = np.ascontiguousarray(codes)
+    differences = _differences(codes, bounds, _typical_codes(codes, bounds, allowed))
     return SparseRows(*differences, np.ascontiguousarray(rows.values.T))
 
 
@@ -63,47 +66,63 @@ def column_bounds(schema: Schema) -> np.ndarray:
 
 
 @kernel
+def _typical_codes(codes: np.ndarray, bounds: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Each column's commonest allowed code in a sample of the rows. Any choice gives equal sums."""
+    columns, rows = codes.shape
+    typical, counts = np.empty(columns, np.int16), np.zeros(bounds[-1] + columns, np.int64)
+    for column in range(columns):
+        origin, common = bounds[column] + column + 1, UNOBSERVED
+        for row in range(0, rows, 1 + rows // _SAMPLE):
+            counts[origin + codes[column, row]] += 1
+        for code in range(bounds[column + 1] - bounds[column]):
+            if allowed[bounds[column] + code] and counts[origin + code] > counts[origin + common]:
+                common = code
+        typical[column] = common
+    return typical
+
+
+@kernel
 def _differences(
-    codes: np.ndarray, bounds: np.ndarray, allowed: np.ndarray
+    codes: np.ndarray, bounds: np.ndarray, typical: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     columns, rows = codes.shape
     # Each column has an entry for "unobserved" just before those of its states.
-    origins = np.empty(columns, np.int64)
-    counts = np.zeros(bounds[-1] + columns, np.int64)
-    kind_of = np.empty(len(counts), np.int32)
-    typical = np.empty(columns, np.int64)
-    removed, added = np.empty(len(counts), np.int64), np.empty(len(counts), np.int64)
-    varying = np.empty(columns, np.uint64)
-    kinds = total = active = 0
+    entries = bounds[-1] + columns
+    origins, varying = np.empty(columns, np.int64), np.empty(columns, np.uint64)
+    total = active = 0
     for column in range(columns):
-        origin = origins[column] = bounds[column] + column + 1
+        origins[column], differing = bounds[column] + column + 1, 0
         for row in range(rows):
-            counts[np.uint64(origin + codes[column, row])] += 1
-        states = bounds[column + 1] - bounds[column]
-        common = UNOBSERVED
-        for code in range(states):
-            if allowed[bounds[column] + code] and counts[origin + code] > counts[origin + common]:
-                common = code
-        typical[column] = NO_SLOT if common == UNOBSERVED else bounds[column] + common
-        for code in range(UNOBSERVED, states):
-            kind_of[origin + code] = -1
-            if code != common and counts[origin + code]:
-                kind_of[origin + code] = kinds
-                removed[kinds] = typical[column]
-                added[kinds] = NO_SLOT if code == UNOBSERVED else bounds[column] + code
-                kinds += 1
-        total += rows - counts[origin + common]
+            differing += codes[column, row] != typical[column]
         varying[active] = column
-        active += counts[origin + common] < rows
+        active += differing > 0
+        total += differing
 
-    starts = np.zeros(rows + 1, np.uint64)
-    changes = np.empty(total + 1, np.uint32)
+    starts, changes = np.zeros(rows + 1, np.uint64), np.empty(total + 1, np.uint32)
     end = np.uint64(0)
     for row in range(rows):
         for position in range(active):
             column = varying[position]
-            kind = kind_of[np.uint64(origins[column] + codes[column, row])]
-            changes[end] = kind  # Written either way: a branch here could not be predicted.
-            end += np.uint64(kind >= 0)
+            code = codes[column, row]
+            changes[end] = origins[column] + code  # Either way: a branch could not be predicted.
+            end += np.uint64(code != typical[column])
         starts[row + 1] = end
-    return typical, removed[:kinds], added[:kinds], starts, changes
+
+    # Number the kinds of change that occur, so that tables need no rows for the others.
+    kind_of = np.zeros(entries, np.uint32)
+    for change in range(total):
+        kind_of[changes[change]] = 1
+    slots = np.empty(columns, np.int64)
+    removed, added, kinds = np.empty(entries, np.int64), np.empty(entries, np.int64), 0
+    for column in range(columns):
+        first = bounds[column]
+        slots[column] = NO_SLOT if typical[column] == UNOBSERVED else first + typical[column]
+        for code in range(UNOBSERVED, bounds[column + 1] - first):
+            if kind_of[origins[column] + code]:
+                kind_of[origins[column] + code] = kinds
+                removed[kinds] = slots[column]
+                added[kinds] = NO_SLOT if code == UNOBSERVED else first + code
+                kinds += 1
+    for change in range(total):
+        changes[change] = kind_of[changes[change]]
+    return slots, removed[:kinds], added[:kinds], starts, changes

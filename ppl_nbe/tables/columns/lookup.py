@@ -158,18 +158,17 @@ def _look_up(
     cells: np.ndarray, lowest: int, table: np.ndarray, empty: int, out: np.ndarray
 ) -> bool:
     """Write `table[cell - lowest]` for each cell, and say whether all were NaN or states."""
-    for row in range(len(cells)):
+    if not len(table):
+        return False
+    known = True
+    for row in range(len(cells)):  # No branch depends on a cell: empty ones come at random.
         cell = cells[row]
-        if cell != cell:
-            out[row] = empty
-            continue
-        if not lowest <= cell < lowest + len(table) or np.int64(cell) != cell:
-            return False
-        code = table[np.uint64(np.int64(cell) - lowest)]
-        if code == UNKNOWN:
-            return False
-        out[row] = code
-    return True
+        inside = (cell >= lowest) & (cell < lowest + len(table))
+        whole = np.int64(cell if inside else lowest)
+        code = table[np.uint64(whole - lowest)]
+        known &= ((whole == cell) & (code != UNKNOWN)) | (cell != cell)
+        out[row] = code + (cell != cell) * (empty - code)
+    return known
 
 
 @kernel

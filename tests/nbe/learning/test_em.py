@@ -8,16 +8,8 @@ from sklearn.mixture import GaussianMixture
 import ppl_nbe as nbe
 from ppl_nbe.learning import em
 from ppl_nbe.learning.training_set import TrainingSet
-from ppl_nbe.mixture.components import Components
 from ppl_nbe.tables.encoding import encode
 from random_mixtures import component_likelihoods, random_mixture, with_gaps
-
-
-def in_standard_units(data, mixture):
-    means = (mixture.means - data.centers) / data.scales
-    return Components(
-        mixture.weights, mixture.probabilities, means, mixture.variances / data.scales**2
-    )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -26,7 +18,7 @@ def test_a_step_equals_the_textbook_formulas(seed):
     schema, table = mixture.schema, with_gaps(mixture.sample(300, seed=seed), 0.15)
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(table))
     data = TrainingSet.build(schema, encode(schema, table), weights)
-    statistics, score = em.expect(data, in_standard_units(data, mixture))
+    statistics, score = em.expect(data, data.in_standard_units(mixture.components))
     prior = em.marginal_prior(data, 0.7)
     found = nbe.Mixture(schema, *data.in_original_units(em.maximize(data, statistics, prior)))
 
@@ -78,7 +70,7 @@ def test_many_tasks_add_up_to_the_same_counts_on_any_threads():
     results = []
     for threads in (1, 3):
         with nbe.thread_limit(threads):
-            results.append(em.expect(data, in_standard_units(data, mixture))[0])
+            results.append(em.expect(data, data.in_standard_units(mixture.components))[0])
     np.testing.assert_equal(*results)
     expected = np.concatenate(
         [table[v.name].value_counts(sort=False) for v in mixture.schema.categorical]
