@@ -98,6 +98,8 @@ def diagonal(axes: Any) -> None:
     span = min(limits), max(limits)
     axes.plot(span, span, color="grey", lw=1, ls="--", zorder=1)
     axes.set(xlim=span, ylim=span)
+    if axes.get_xscale() == "linear":
+        axes.locator_params(nbins=5)
 
 
 def legend(figure: Figure) -> Figure:

@@ -53,6 +53,7 @@ def models(results: Results, styles: Styles) -> Iterator[Chart]:
         figure, (left, right) = panels(["Accuracy", "Learning time"], height=2.6, sharey=True)
         left.errorbar("test_log_likelihood", "model", xerr="stderr", fmt="o", data=rows, capsize=3)
         left.set_xlabel("test log likelihood (nats a row)")
+        left.locator_params("x", nbins=5)
         left.set_ylim(-0.5, len(rows) - 0.5)
         right.plot("learn_seconds", "model", "o", data=rows)
         log_axis(right.xaxis, "time for one fold", duration)
@@ -160,7 +161,7 @@ def accuracy_against_time(results: Results, styles: Styles) -> Iterator[Chart]:
             spread_near_zero(axes)
             axes.set_ylabel(f"log probability less {baseline}'s (nats)")
             log_axis(axes.xaxis, f"query time over {baseline}'s", times)
-        caption = "Up is more accurate, and left is faster. " + (
+        caption = "Up is more accurate, and left is faster. Gaps past 0.1 may be compressed. " + (
             "Medians over the datasets, with quartiles." if several else "Bars: one standard error."
         )
         yield Chart("accuracy-against-time", "Accuracy against time", caption, legend(figure))

@@ -29,7 +29,11 @@ _CHECKS = (
 def findings(results: Results) -> list[str]:
     """Models first, then engines, then what went wrong."""
     if len(results.datasets) == 1:
-        sentences = [*_one_dataset_models(results), *_one_dataset_engines(results)]
+        sentences = [
+            *_one_dataset_models(results),
+            *_published(results),
+            *_one_dataset_engines(results),
+        ]
     else:
         sentences = [*_study_models(results), *_published(results), *_study_engines(results)]
     return [*sentences, *_troubles(results)]

@@ -59,7 +59,8 @@ def notebook_html(results: Results) -> str:
 def _alignment(table: tables.Table) -> str:
     """For each column, "r" if it holds numbers and "l" if words."""
     return "".join(
-        "l" if cells.str.match(r"[^-+\d]").mean() > 0.5 else "r" for _, cells in table.text.items()
+        "l" if cells.str.match(r"\s*[^-+\d\s]").mean() > 0.5 else "r"
+        for _, cells in table.text.items()
     )
 
 

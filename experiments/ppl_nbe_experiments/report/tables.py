@@ -31,6 +31,7 @@ def tables(results: Results) -> Iterator[Table]:
     """Every table that these results have rows for."""
     if len(results.datasets) == 1:
         makers = [models, engines, engines_by_size]
+        makers += [table_2, table_3] if results.datasets["entry"].any() else []
     else:
         makers = [table_2, model_wins, table_3, speed]
     for make in [*makers, convergence, worst_errors, failures, datasets]:

@@ -196,6 +196,28 @@ def test_a_network_too_large_for_exact_inference_is_scored_by_log_probability(mo
     assert any("out of reach for 36 of 36" in finding for finding in results.findings)
 
 
+def test_awkward_columns_reach_every_model_alike():
+    table = clustered_table().assign(
+        id=np.arange(300) % 7, name=[f"n{row}" for row in range(300)], same=3.5, rare=None
+    )
+    table.loc[5, "rare"] = "once"
+    with pytest.warns(nbe.DataWarning, match="'name'"):
+        results = compare(table, categorical=["id"], engines=["exact", "marginal"], **QUICK)
+    assert results.datasets["variables"].item() == 7
+    assert results.failures.empty
+    assert np.isfinite(results.models["test_log_likelihood"]).all()
+
+
+def test_a_ready_made_engine_on_a_table_is_scored_on_the_data_alone():
+    table = clustered_table().drop(columns="size")
+    engine = bn.Exact(bn.Marginals().fit(table).network_)
+    results = compare(table, engines=["marginal", engine], **QUICK)
+    np.testing.assert_allclose(
+        log_probs(results, "Exact"), log_probs(results, "marginal"), atol=0.2
+    )
+    assert results.summary.query("engine == 'Exact'")["error_vs_exact"].isna().all()
+
+
 def test_hill_climbing_is_a_second_learner():
     results = compare(clustered_table(), engines=["exact@hill-climb"], sizes=[1], **QUICK)
     scores = results.models.set_index("model")["test_log_likelihood"]

@@ -82,6 +82,18 @@ def test_a_folder_of_format_version_1_is_redrawn(tmp_path, capsys):
     assert marginal.item() == pytest.approx(-7.39, abs=0.01)
 
 
+@pytest.mark.parametrize("datasets", [["iris"], ["iris", "servo"]])
+def test_a_study_of_models_alone_has_table_2_and_no_engines(datasets, tmp_path):
+    old = Results.load(VERSION_1)
+    kept = {name: getattr(old, name) for name in ("datasets", "models", "model_pairs")}
+    kept = {name: table[table["dataset"].isin(datasets)] for name, table in kept.items()}
+    replace(Results.gather(old.about, kept["datasets"], [], [], []), **kept).save(tmp_path)
+    table = pd.read_csv(tmp_path / "report/table-2.csv")
+    assert table["paper's NBE"].tolist() == [find_entry(name).published["nbe"] for name in datasets]
+    assert not (tmp_path / "report/table-3.csv").exists()
+    assert Results.load(tmp_path).summary.empty
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
