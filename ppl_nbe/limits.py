@@ -6,6 +6,9 @@ MAX_STATES = 10_000
 MAX_JOINT_CELLS = 10_000_000
 """Cells in the answer to one query."""
 
+MAX_JOINT_VARIABLES = 32
+"""Variables asked for in one query. Each is an axis of the answer's array."""
+
 MAX_BATCH_CELLS = 500_000_000
 """Rows × cells in the answer to a batch of queries, or in a sample."""
 

@@ -17,7 +17,8 @@ from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
 
 _SIZES = (4, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _ALWAYS_TRIED = 32  # Some structure, such as parity, shows only once there are enough components.
-_FEWEST_RUNS, _MOST_RUNS = 12, 32
+_FEWEST_RUNS, _MOST_RUNS = 8, 32
+_ALL_RUNS_COMPONENTS = 8_192
 _ONE_RUN_WORK, _ALL_RUNS_WORK = 2.5e9, 6e9  # At an effort of 1, in the units of `_work`.
 _MOST_ROWS = 100_000  # Distinct rows in one run. The last steps see all the rows.
 _WAVE_COMPONENTS = 24_000  # Components held at once. Merging is quadratic in them.
@@ -47,7 +48,8 @@ def learn(
     rows = train.join(hold_out) if refit else train
     with single_threaded_blas():
         trials = try_sizes(train, hold_out, effort, rng, max_components)
-        best = max(trials, key=lambda trial: trial.hold_out_score)
+        enough = max(trial.hold_out_score for trial in trials) - member.negligible(train) / 2
+        best = next(trial for trial in trials if trial.hold_out_score >= enough)
         # More rows support more components than the trials had.
         size = min(round(best.size * len(rows) / len(train)), max_components)
         return average_runs(rows, size, effort, rng, max_components), trials
@@ -101,9 +103,8 @@ def compact(model: Components, sample: TrainingSet, most: int) -> Components:
     lowest_score = em.score(sample, model) - allowed
     while model.size > 1:
         pairs = closest_pairs(model)
-        count = min(len(pairs.costs), math.ceil(model.size / 4))
-        if model.size > most:
-            count = min(count, model.size - most)
+        count = math.ceil(model.size / 4) if model.size <= most else model.size - most
+        count = min(count, len(pairs.costs), math.ceil(model.size / 3))
         merged = pool(model, pairs.labels(count, model.size))
         cost += pairs.costs[:count].sum()
         if model.size <= most and cost / 4 > allowed and em.score(sample, merged) < lowest_score:
@@ -130,7 +131,8 @@ def _runs(
 
 def _run_count(data: TrainingSet, size: int, effort: float) -> int:
     """More runs where they are cheap, and an even number so that two threads share them."""
-    runs = effort * min(max(_ALL_RUNS_WORK / _work(data, size), _FEWEST_RUNS), _MOST_RUNS)
+    affordable = min(_ALL_RUNS_WORK / _work(data, size), _ALL_RUNS_COMPONENTS / size)
+    runs = effort * min(max(affordable, _FEWEST_RUNS), _MOST_RUNS)
     return 1 if runs < 1.5 else 2 * round(runs / 2)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import Declined, InputError
-from ppl_nbe.limits import MAX_JOINT_CELLS
+from ppl_nbe.limits import MAX_JOINT_CELLS, MAX_JOINT_VARIABLES
 from ppl_nbe.tables.labels import Label, is_missing
 from ppl_nbe.tables.schema import Categorical, Continuous, Schema
 
@@ -77,6 +77,11 @@ def resolve_targets(schema: Schema, variables: Any) -> tuple[int, ...]:
     targets = tuple(map(schema.position, variables))
     if not targets or len(set(targets)) < len(targets):
         raise InputError("ask for at least one variable, and for each only once")
+    if len(targets) > MAX_JOINT_VARIABLES:
+        raise Declined(
+            f"a query asks for at most {MAX_JOINT_VARIABLES} variables, not {len(targets):,}; "
+            "score_samples gives the probability of a whole row"
+        )
     return targets
 
 

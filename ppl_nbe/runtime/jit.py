@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -17,20 +17,28 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, without the GIL, and cache it on disk where possible."""
-    return _compile(function, inline="never")
+    return _compile(function)
 
 
-def inlined(function: Function) -> Function:
-    """Like `kernel`, for a small helper of a hot loop: callers get a copy of its body."""
-    return _compile(function, inline="always")
+def borrowing(function: Function) -> Function:
+    """A `kernel` that neither makes nor returns an array, and so need not count references.
+
+    The counts are atomic, and cost more than the whole of a helper in a hot loop.
+    """
+    return _compile(function, _nrt=False)
 
 
-def _compile(function: Function, inline: Literal["never", "always"]) -> Function:
+def folded(function: Function) -> Function:
+    """A `borrowing` kernel that LLVM folds into its callers, which saves passing its arguments."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def _compile(function: Function, **options: Any) -> Function:
     # numba names a cache file after the function, and discards it only when the function's own
     # file changes. Kernels imported from other files are compiled into it too.
     for path in sorted(_imported_kernel_files(function)):
         function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, inline=inline)
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options)
     dispatcher = compiled(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
         dispatcher.enable_caching()

@@ -4,30 +4,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import Function, kernel
+from ppl_nbe.runtime.jit import kernel
 
 unsigned: Any = np.uint64
 """An index cast to this type skips numba's test for negative indices, which slows hot loops."""
 
 ZERO, UNSET = cast(int, np.int64(0)), cast(int, np.int64(-1))
 """Constants to pass to kernels, which numba would compile again for each literal it is given."""
-
-
-def borrowing(function: Function) -> Function:
-    """A `kernel` that neither makes nor returns an array, and so need not count references.
-
-    The counts are atomic, and cost more than the whole of a helper in a hot loop.
-    """
-    compiled: Any = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
-
-
-def folded(function: Function) -> Function:
-    """A `borrowing` kernel that LLVM folds into its callers, which saves passing its arguments."""
-    compiled: Any = borrowing(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
 
 
 @kernel

@@ -6,8 +6,8 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_BLOCK_CELLS
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, integers
+from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
 from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
 from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO
 from ppl_nbe_baselines.inference.elimination.passes import eliminate

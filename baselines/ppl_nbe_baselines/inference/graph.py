@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import ZERO, borrowing, folded, integers, reals, unsigned
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe_baselines.inference.compiling import ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.networks.conditionals import Table, Tree
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network

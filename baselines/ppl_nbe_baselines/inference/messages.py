@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, folded, integers, reals, unsigned
+from ppl_nbe.runtime.jit import folded, kernel
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
 
 _FLOOR = 1e-300

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, folded, integers
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 
 BARREN, SEPARATED, RELEVANT = 0, 1, 2

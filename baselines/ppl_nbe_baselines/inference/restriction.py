@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, borrowing, integers, reals
+from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
 from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, first_slots, tabulate
 from ppl_nbe_baselines.inference.relevance import Relevance, first_twin, skip_observed
 

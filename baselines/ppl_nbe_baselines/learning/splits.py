@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import inlined, kernel
+from ppl_nbe.runtime.jit import folded, kernel
 
 EVERY_STATE = -1
 """In place of the state that a split sets against the rest: a branch for each state."""
@@ -126,7 +126,7 @@ def best_split(
     return best_gain, best_variable, best_state
 
 
-@inlined
+@folded
 def _size(counts: np.ndarray, slot: int, present: np.ndarray) -> int:
     rows = 0
     for y in present:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import borrowing, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, any_above, load, store
 
 BLOCK = 128
@@ -74,7 +74,7 @@ def accumulate(
             store(counts, len(counts) - 1, c, mass)
 
 
-@kernel
+@borrowing
 def add_slot_counts(rows: SparseRows, changes: np.ndarray, counts: np.ndarray) -> None:
     """Add `Sums.changes` to the (slots + 1, components) `counts`, whose last row is the total.
 

@@ -7,7 +7,7 @@ variable and the slot after its last.
 import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import normalize
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import folded, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, load, store, total
 
 _LANES = LINE_BYTES // 8
@@ -27,7 +27,7 @@ def condition(logs: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, float]:
     return posterior, log_evidence[0]
 
 
-@kernel
+@folded
 def _sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray, c: int, lines: int) -> None:
     joint = load(logs, len(logs) - 1, c, lines)
     for slot in slots:
@@ -116,7 +116,7 @@ def fill_gaps(
                 values[column, first_row + i] = _dot(posteriors, i, means, column)
 
 
-@kernel
+@folded
 def _dot(left: np.ndarray, i: int, right: np.ndarray, j: int) -> float:
     """left[i] · right[j]. An aligned row has an odd number of lines: one, and then pairs."""
     first = load(left, i, 0, 1) * load(right, j, 0, 1)

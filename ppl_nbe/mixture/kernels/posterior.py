@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import borrowing
 from ppl_nbe.runtime.simd import (
     LINE_BYTES,
     aligned_zeros,
@@ -69,7 +69,7 @@ def tabulate(
     return tables
 
 
-@kernel
+@borrowing
 def _difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: np.ndarray) -> None:
     columns = range(0, logs.shape[1], LINE_BYTES // logs.itemsize)
     typical = len(terms) - 1
@@ -91,7 +91,7 @@ def _difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: n
             store(terms, kind, c, term)
 
 
-@kernel
+@borrowing
 def fill_posteriors(
     tables: LogTables,
     rows: SparseRows,
@@ -116,7 +116,7 @@ def fill_posteriors(
     normalize(posteriors, len(block), tables.size, log_likelihoods)
 
 
-@kernel
+@borrowing
 def _log_joints(
     tables: LogTables, rows: SparseRows, block: np.ndarray, out: np.ndarray, column: int, lines: int
 ) -> None:
@@ -136,7 +136,7 @@ def _log_joints(
         store(out, i, column, joint)
 
 
-@kernel
+@borrowing
 def normalize(joints: np.ndarray, count: int, size: int, log_totals: np.ndarray) -> None:
     """Turn `count` rows of log P(row, c) into P(c | row), in place, and write each log P(row).
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import ZERO, borrowing, integers, unsigned
+from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe_baselines.inference.compiling import ZERO, integers, unsigned
 from ppl_nbe_baselines.inference.elimination.buckets import Buckets, add_messages
 from ppl_nbe_baselines.inference.elimination.ordering import Order
 from ppl_nbe_baselines.inference.elimination.tiles import (

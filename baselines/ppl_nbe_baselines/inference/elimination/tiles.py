@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from ppl_nbe_baselines.inference.compiling import folded, unsigned
+from ppl_nbe.runtime.jit import folded
+from ppl_nbe_baselines.inference.compiling import unsigned
 
 TILE = 512
 """About this many cells, to stay in the fastest cache."""

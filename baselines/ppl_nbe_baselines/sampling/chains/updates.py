@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from ppl_nbe_baselines.inference.compiling import folded, unsigned
+from ppl_nbe.runtime.jit import folded
+from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.graph import NONE
 
 Candidates = tuple[int, int, int]
