@@ -6,7 +6,7 @@ MAX_STATES = 10_000
 MAX_JOINT_CELLS = 10_000_000
 """Cells in the answer to one query."""
 
-MAX_JOINT_VARIABLES = 32
+MAX_JOINT_VARIABLES = 63
 """Variables asked for in one query. Each is an axis of the answer's array."""
 
 MAX_BATCH_CELLS = 500_000_000
