@@ -39,12 +39,19 @@ class Scored(NamedTuple):
 
 
 class Round(NamedTuple):
-    """One round of growth: its seeds, its EM steps, and the best model so far once it ended."""
+    """One round of growth: its seeds, its EM steps, and the best model so far once it ended.
+
+    Attributes:
+        step_components, step_scores: The size and the hold-out score of the model that each EM
+            step gave. Round 0 has no EM, and holds those of the marginals.
+    """
 
     added: int
     steps: int
     components: int
     hold_out_score: float
+    step_components: tuple[int, ...]
+    step_scores: tuple[float, ...]
 
 
 def learn(
@@ -60,7 +67,7 @@ def learn(
         train, hold_out = train.hold_out(rng)
     prior = em.marginal_prior(train, recipe.pseudo_count)
     best = Scored(prior.toward, em.score(hold_out, prior.toward))
-    history = [Round(0, 0, 1, best.score)]
+    history = [Round(0, 0, 1, best.score, (1,), (best.score,))]
     k = recipe.first_seeds or (50 if len(train) > 1_500 else 10)
     remaining = train
     # One row at least stays behind for EM.
@@ -69,7 +76,7 @@ def learn(
         model, remaining = add_components(best.model, remaining, k, prior.toward, rng)
         best, steps = run_em(model, best, remaining, hold_out, prior, recipe)
         best = best._replace(model=prune(best.model, recipe.kept_mass))
-        history.append(Round(k, steps, best.model.size, best.score))
+        history.append(Round(k, len(steps), best.model.size, best.score, *zip(*steps, strict=True)))
         if not improved(before, best.score, recipe.growth_tolerance):
             break
         k *= 2
@@ -92,17 +99,21 @@ def run_em(
     hold_out: TrainingSet,
     prior: em.Prior,
     recipe: PaperRecipe,
-) -> tuple[Scored, int]:
-    """Run EM until the hold-out score levels off. Return the best model yet, and the steps."""
-    previous = -math.inf
-    for steps in count(1):
+) -> tuple[Scored, list[tuple[int, float]]]:
+    """Run EM until the hold-out score levels off.
+
+    Return the best model yet, and each step's number of components and score.
+    """
+    previous, steps = -math.inf, []
+    for step in count(1):
         model = em.step(train, model, prior)
         score = em.score(hold_out, model)
+        steps.append((model.size, score))
         if score > best.score:
             best = Scored(model, score)
-        if steps % 5 == 0:
+        if step % 5 == 0:
             model = prune(model, recipe.kept_mass)
-        if steps > 1 and not improved(previous, score, recipe.em_tolerance):
+        if step > 1 and not improved(previous, score, recipe.em_tolerance):
             break
         previous = score
     return best, steps

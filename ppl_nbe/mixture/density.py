@@ -77,6 +77,9 @@ class Density:
     def __repr__(self) -> str:
         return f"{self.to_frame()!r}\n({self.verdict})"
 
+    def _repr_html_(self) -> str:
+        return f"{self.to_frame().to_html()}<p>{self.verdict}</p>"
+
     @cached_property
     def _log_masses(self) -> np.ndarray:
         return log_mass(self.locations, self.scales, self.interval)

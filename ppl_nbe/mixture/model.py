@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.components import Components
@@ -12,7 +13,9 @@ from ppl_nbe.mixture.exact import ExactMixture
 from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.runtime.archive import Archive, reading_archive, write_archive
 from ppl_nbe.runtime.files import PathLike
-from ppl_nbe.tables.schema import Schema
+from ppl_nbe.tables.schema import Categorical, Schema
+
+_SHOWN_COMPONENTS, _SHOWN_ROWS = 10, 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +71,15 @@ class Mixture(Questions):
             f"categorical and {len(self.schema.continuous):,} continuous variables)"
         )
 
+    def _repr_html_(self) -> str:
+        """The parameters of the heaviest components."""
+        heaviest = np.argsort(-self.weights, kind="stable")[:_SHOWN_COMPONENTS]
+        table = self.to_frame()[heaviest].to_html(
+            max_rows=_SHOWN_ROWS, float_format="{:.4g}".format
+        )
+        hidden = self.n_components - len(heaviest)
+        return f"<p>{self!r}</p>{table}" + (f"<p>... and {hidden:,} more</p>" if hidden else "")
+
     @cached_property
     def engine(self) -> ExactMixture:
         return ExactMixture(self)
@@ -94,6 +106,21 @@ class Mixture(Questions):
         """Each component's mean and standard deviation, for the continuous variable here."""
         rank = self.schema.ranks[position]
         return self.means[rank], np.sqrt(self.variances[rank])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A column a component: its weight, then each variable's states, or its mean and std."""
+        labels: list[tuple[Any, Any]] = [("", "weight")]
+        rows = [self.weights]
+        for position, variable in enumerate(self.schema):
+            if isinstance(variable, Categorical):
+                labels += [(variable.name, state) for state in variable.states]
+                rows += list(self.table(position))
+            else:
+                labels += [(variable.name, "mean"), (variable.name, "std")]
+                rows += self.gaussians(position)
+        # As text, since a level of an index would take the states 1 and True for one label.
+        index = pd.MultiIndex.from_tuples([(str(name), str(row)) for name, row in labels])
+        return pd.DataFrame(np.array(rows), index).rename_axis(columns="component")
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, for `load`. A failed write leaves an old file whole."""

@@ -1,5 +1,7 @@
 """The default learner and the paper's recipe."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,20 @@ def test_the_papers_rounds_double_and_never_get_worse(truth):
     gains = history.hold_out_score.diff().dropna() / -history.hold_out_score.shift().dropna()
     assert (gains.iloc[:-1] > 0.001).all()
     assert 0 <= gains.iloc[-1] <= 0.001
+
+
+def test_a_round_records_each_step_of_em(truth):
+    model = nbe.NBE(recipe=nbe.PaperRecipe(kept_mass=0.95), random_state=0)
+    history = model.fit(truth.sample(600, seed=0)).history_
+    pruned = 0
+    for before, now in pairwise(history.itertuples()):
+        assert len(now.step_components) == len(now.step_scores) == now.steps
+        assert now.step_components[0] == before.components + now.added
+        assert now.hold_out_score == max(before.hold_out_score, *now.step_scores)
+        for step, change in enumerate(np.diff(now.step_components), start=1):
+            assert change == 0 or (change < 0 and step % 5 == 0)
+            pruned -= change
+    assert pruned > 0
 
 
 def test_both_learners_come_near_the_truth_through_empty_cells(truth):
