@@ -1,0 +1,73 @@
+"""The coursework notebooks and their solutions, which assert what the notebooks claim."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
+LESSONS = sorted(FOLDER.glob("*.ipynb"))
+SOLUTIONS = [FOLDER / "solutions" / lesson.name for lesson in LESSONS]
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda p: p.relative_to(FOLDER).as_posix())
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def prose(path):
+    return "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "markdown")
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    """One Jupyter kernel for all, since the imports take longer than the notebooks."""
+    manager = AsyncKernelManager()
+    run_sync(manager.start_kernel)()
+    yield manager
+    run_sync(manager.shutdown_kernel)(now=True)
+
+
+def run(path, kernel):
+    """The outputs of a notebook, run in its own folder with no names left from the last one."""
+    notebook = read(path)
+    setup = f"%reset -f\n%matplotlib inline\n__import__('os').chdir({str(path.parent)!r})"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(setup))
+    client = NotebookClient(notebook, km=kernel, timeout=600)
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+@each(LESSONS)
+def test_a_notebook_runs_and_draws(path, kernel):
+    assert any("image/png" in output.get("data", {}) for output in run(path, kernel))
+
+
+@each(SOLUTIONS)
+def test_a_solution_runs_and_its_assertions_hold(path, kernel):
+    assert run(path, kernel)
+
+
+@each(LESSONS + SOLUTIONS)
+def test_a_file_is_valid_and_holds_no_outputs(path):
+    notebook = read(path)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+
+
+def test_every_exercise_has_a_solution():
+    assert len(LESSONS) == 5
+    for lesson, solution in zip(LESSONS, SOLUTIONS, strict=True):
+        asked = re.findall(r"^(\d)\. ", prose(lesson).partition("## Exercises")[2], re.MULTILINE)
+        assert len(asked) in (2, 3)
+        assert re.findall(r"^## (\d)\. ", prose(solution), re.MULTILINE) == asked
