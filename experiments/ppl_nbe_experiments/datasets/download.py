@@ -57,7 +57,7 @@ def _from_uci(entry: Entry) -> bytes:
     try:
         from ucimlrepo import fetch
     except ImportError as error:
-        raise InputError("UCI's datasets need pip install 'ppl-nbe[data]'") from error
+        raise InputError("UCI's datasets need its client: pip install ucimlrepo") from error
     try:
         fetched = fetch.fetch_ucirepo(id=entry.uci_id).data
     except fetch.DatasetNotFoundError as error:

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,7 +26,7 @@ from ppl_nbe_experiments.harness.learners import known, learn
 from ppl_nbe_experiments.harness.measuring import Budget, describe_error, measure
 from ppl_nbe_experiments.harness.references import choose_references
 from ppl_nbe_experiments.harness.workload import Workload
-from ppl_nbe_experiments.results.provenance import machine
+from ppl_nbe_experiments.results.provenance import code_digest, machine
 from ppl_nbe_experiments.studies.plan import Plan
 
 Files: TypeAlias = dict[str, bytes]
@@ -82,7 +81,7 @@ def plan_cells(plan: Plan, problem: Problem, seed: int) -> list[Cell]:
     for model in dict.fromkeys([*plan.learners, *references, *[TRUE_NETWORK] * known_network]):
         estimator = None if model == TRUE_NETWORK else plan.estimator(model, seed)
         settings = {
-            "release": version("ppl-nbe"),  # Defaults are settings too.
+            "code": code_digest(),  # Defaults and algorithms are settings too.
             "data": data,
             "seed": seed,
             "learner": type(estimator).__name__ if estimator else model,

@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 
 from joblib import cpu_count
 
-from ppl_nbe.errors import InputError
+from ppl_nbe.errors import InputError, listing
+from ppl_nbe_experiments.results.provenance import code_digest
 
 
 class Workers(NamedTuple):
@@ -49,12 +50,15 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("a cluster needs Dask: pip install 'ppl-nbe[cluster]'") from error
+        raise InputError("a cluster needs Dask: pip install distributed") from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client, warnings.catch_warnings():
+        digests = client.run(code_digest, on_error="return")
+        if others := [worker for worker, digest in digests.items() if digest != code_digest()]:
+            raise InputError(f"install this same copy of ppl-nbe on the workers {listing(others)}")
         # A cell carries its data by design.
         warnings.filterwarnings("ignore", "Sending large graph")
         yield Workers(client.get_executor(pure=False), lambda: max(1, len(client.nthreads())))

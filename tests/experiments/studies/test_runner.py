@@ -14,7 +14,8 @@ import pytest
 
 import ppl_nbe as nbe
 from ppl_nbe_experiments import Results, compare, run_study
-from ppl_nbe_experiments.studies import runner
+from ppl_nbe_experiments.results import provenance
+from ppl_nbe_experiments.studies import cells, runner
 from ppl_nbe_experiments.studies.workers import Workers, local_workers
 from small_problems import clustered_table, diamond
 
@@ -143,6 +144,16 @@ def test_one_changed_value_reruns_its_dataset(done):
     assert [step.partition(":")[0] for step in run_here(done)[1]] == ["one"] * 6
 
 
+def test_an_edit_to_the_source_reruns_every_cell(done, tmp_path, monkeypatch):
+    source = tmp_path / "package/learner.py"
+    source.parent.mkdir()
+    monkeypatch.setattr(provenance, "files", lambda package: source.parent)
+    monkeypatch.setattr(cells, "code_digest", provenance.code_digest.__wrapped__)
+    for text, reruns in [("steps = 1", 6), ("steps = 1", 0), ("steps = 2", 6)]:
+        source.write_text(text)
+        assert len(run_here(done, only=["two"])[1]) == reruns
+
+
 def test_failed_cells_stop_nothing_else_and_are_tried_again(done):
     edit(done, "tree-network = {}", "tree-network.options.kappa = -1")
     (done / "two.csv").write_text("")
@@ -219,6 +230,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_figures(fresh, unbroken):
             if len(steps) == 2:
                 victim.kill()
 
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("ppl_nbe_experiments.studies.workers.code_digest", os.getpid)
+            with pytest.raises(nbe.InputError, match="same copy of ppl-nbe"):
+                run_here(fresh, scheduler=cluster.scheduler_address)
         results, _ = run_here(fresh, scheduler=cluster.scheduler_address, progress=kill_one)
     assert len(steps) == CELLS
     assert not is_alive(victim)
