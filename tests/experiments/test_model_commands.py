@@ -242,6 +242,7 @@ def test_sample(run, network):
 
 def test_describe(run, tmp_path):
     assert A in run("describe", "m.npz", "--plot", "c.svg")
+    assert "100.0%" in run("describe", "m.npz", "--clusters", "1")
     assert "<svg" in (tmp_path / "c.svg").read_text()
 
 

@@ -1,18 +1,13 @@
 """`ppl-nbe compare`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ppl_nbe_experiments.cli.display import console, progress_bar, show
+from ppl_nbe_experiments.cli.display import progress_bar, show
+from ppl_nbe_experiments.cli.learner_options import EffortOption, Recipe, RecipeOption
 from ppl_nbe_experiments.cli.table_options import ColumnTypes, Reading, with_table_options
-
-
-class Recipe(StrEnum):
-    default = "default"
-    paper = "paper"
 
 
 def _many(name: str, text: str, metavar: str = "NAME") -> Any:
@@ -47,8 +42,8 @@ def compare(
     sizes: Annotated[
         list[int] | None, _many("--size", "Variables picked for a query; else 1 to 5.", "N")
     ] = None,
-    recipe: Annotated[Recipe, Option(help="How the mixture is learned.")] = Recipe.default,
-    effort: Annotated[float, Option(help="The default learner's effort.")] = 1.0,
+    recipe: RecipeOption = Recipe.ensemble,
+    effort: EffortOption = 1.0,
     full: Annotated[
         bool, Option("--full", help="The paper's protocol: all folds, 1,000 rows, all its Gibbs.")
     ] = False,
@@ -68,7 +63,7 @@ def compare(
     from ppl_nbe_experiments.datasets.catalogue import find_entry
     from ppl_nbe_experiments.datasets.problems import open_source, short_name
     from ppl_nbe_experiments.harness import comparison
-    from ppl_nbe_experiments.results.layout import REPORT, prepare_folder
+    from ppl_nbe_experiments.results.layout import prepare_folder
 
     opened = open_source(source, **reading) if data is None else find_entry(source).read(data)
     if out is not None:
@@ -93,10 +88,9 @@ def compare(
             progress=progress,
             **types,
         )
-    show(results)
     if out is not None:
-        results.save(out)
-        console().print(f"\nSaved the tables and {out / REPORT}", soft_wrap=True)
+        results.save(out)  # First, since a closed pipe ends the command.
+    show(results, saved_in=out)
 
 
 def _split(options: list[str] | None) -> list[str]:

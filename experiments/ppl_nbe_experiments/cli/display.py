@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -45,10 +46,11 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         )
 
 
-def show(results: "Results") -> None:
+def show(results: "Results", saved_in: Path | None) -> None:
     """Print the findings, and before them a single dataset's models and engines."""
     from ppl_nbe_experiments.report import tables
     from ppl_nbe_experiments.report.wording import count
+    from ppl_nbe_experiments.results.layout import REPORT
 
     out = console()
     if len(results.datasets) == 1 and len(results.models):
@@ -72,6 +74,8 @@ def show(results: "Results") -> None:
     ]
     for sentence in [*results.findings, *reasons]:
         out.print(_wrapped(f"- {sentence}", out.width, indent="  "))
+    if saved_in is not None:
+        out.print(f"\nSaved the tables and {saved_in / REPORT}", soft_wrap=True)
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> str:

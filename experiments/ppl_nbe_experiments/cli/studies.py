@@ -27,15 +27,13 @@ def study(
     ] = None,
 ) -> None:
     """Run a grid of datasets, learners and engines. A rerun does only the missing cells."""
-    from ppl_nbe_experiments.results.layout import REPORT
     from ppl_nbe_experiments.studies.runner import run_study
 
     with progress_bar() as progress:
         results = run_study(
             file, out, data=data, only=only or (), jobs=jobs, scheduler=scheduler, progress=progress
         )
-    show(results)
-    console().print(f"\nSaved the tables and {out / REPORT}", soft_wrap=True)
+    show(results, saved_in=out)
 
 
 def report(
@@ -52,9 +50,8 @@ def report(
     results = Results.load(folder)
     if summaries is not None:
         write_summaries(results, summaries)
-    page = write_report(results, folder)
-    show(results)
-    console().print(f"\nSaved {page}", soft_wrap=True)
+    write_report(results, folder)
+    show(results, saved_in=folder)
 
 
 def data(

@@ -15,13 +15,13 @@ from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.encoding import encode
 from ppl_nbe.tables.splits import hold_out_size
+from ppl_nbe_baselines.files.formats import text_format
 from ppl_nbe_baselines.networks.network import Network, as_network
 from ppl_nbe_experiments.datasets.protocol import Dataset, Fold, declared_columns
 
 BUNDLED = ("breast-cancer", "iris")
 """Two of the paper's datasets that scikit-learn ships, so they need no download."""
 
-NETWORK_SUFFIXES = (".bif", ".xmlbif", ".xml", ".net", ".xdsl", ".uai", ".npz")
 NETWORK_TEST_ROWS = 2_000
 
 
@@ -81,7 +81,7 @@ def open_source(source: Any, **reading: Any) -> Dataset | Network:
     `reading` goes to `read_table`.
     """
     if isinstance(source, str | Path):
-        if is_network_file(source):
+        if text_format(source) or Path(source).suffix.lower() == ".npz":
             source = bn.read_network(source)
         elif source in BUNDLED and not Path(source).is_file():
             source = _bundled(str(source))
@@ -107,10 +107,6 @@ def with_options(source: Dataset | Network, **options: Any) -> Dataset | Network
     if options:
         raise InputError(f"{next(iter(options))!r} applies to a table, and this is a network")
     return source
-
-
-def is_network_file(path: PathLike) -> bool:
-    return Path(path).name.lower().removesuffix(".gz").endswith(NETWORK_SUFFIXES)
 
 
 def short_name(path: PathLike) -> str:

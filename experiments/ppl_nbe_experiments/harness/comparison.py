@@ -46,7 +46,7 @@ def compare(
     *,
     engines: Any = None,
     learners: Sequence[str] = (),
-    recipe: Literal["default", "paper"] = "default",
+    recipe: Literal["ensemble", "paper"] = "ensemble",
     effort: float = 1.0,
     full: bool = False,
     rows: int | None = None,
@@ -74,7 +74,7 @@ def compare(
             functions that make one from a network, and `Contestant`s. Names of built-in engines
             in a list replace the default ones.
         learners: More models to learn and score, such as "hill-climb".
-        recipe: "paper" learns the mixture by the paper's recipe.
+        recipe: How the mixture is learned, as in `NBE`.
         effort: The default learner's `effort`.
         full: The paper's protocol: every fold, its rule for bins, up to 1,000 test rows, and all
             three of its Gibbs settings.
@@ -86,8 +86,8 @@ def compare(
         curves: Whether to trace error against time. By default, for a network only.
         progress: Called before each step with its name, the steps done and the steps in all.
     """
-    if recipe not in ("default", "paper"):
-        raise InputError(f"recipe must be 'default' or 'paper', not {recipe!r}")
+    if recipe not in ("ensemble", "paper"):
+        raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
     if seed < 0:
         raise InputError(f"the seed cannot be negative; got {seed}")
     name = name or (short_name(source) if isinstance(source, str | Path) else "data")

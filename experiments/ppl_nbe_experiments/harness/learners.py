@@ -1,7 +1,9 @@
 """Fitting one learner to every fold, and scoring it on the test rows."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +46,8 @@ def make_learner(name: str, seed: int, options: Mapping[str, Any]) -> Any:
 
 
 def learn(estimator: Any, folds: list[Fold]) -> Learned:
-    """Fit on each fold's training and hold-out rows. Compilation is off the clock."""
+    """Fit on each fold's training and hold-out rows. Imports and compilation are off the clock."""
+    _warm_up(estimator, folds[0])
     models, scores = [], []
     for fold in folds:
         with compile_clock() as compiling:
@@ -60,6 +63,12 @@ def known(network: Network, fold: Fold) -> Learned:
     """The true network, as a model that took no learning."""
     log_likelihoods = network.log_likelihoods(encode(network.schema, fold.test).codes)
     return Learned([network], _scores(network, fold, log_likelihoods, np.nan))
+
+
+def _warm_up(estimator: Any, fold: Fold) -> None:
+    """Fit a corner of the table, so that the learner loads its libraries before it is timed."""
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):
+        estimator.fit(fold.train.iloc[:20, :2], validation=fold.hold_out.iloc[:10, :2])
 
 
 def _scores(model: Any, fold: Fold, values: Any, seconds: float) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def findings(results: Results) -> list[str]:
         ]
     else:
         sentences = [*_study_models(results), *_published(results), *_study_engines(results)]
-    return [*sentences, *_troubles(results)]
+    return [*sentences, *_forward_sampling(results), *_troubles(results)]
 
 
 def leading_baseline(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -135,12 +135,30 @@ def _study_engines(results: Results) -> Iterator[str]:
     rivals = wins.join(speeds["median"], on=speeds.index.names)
     rivals = rivals[~rivals["engine"].isin(BASELINES)]
     for (scenario, baseline), rows in rivals.groupby(["scenario", "baseline"], sort=False):
-        beaten = (f"{row.engine} on {row.wins} of {row.datasets}" for row in rows.itertuples())
+        beaten = (
+            f"{row.engine} on {row.wins} ({row.significant_wins}) of {row.datasets}"
+            for row in rows.itertuples()
+        )
         timed = rows.dropna(subset="median").sort_values("median").itertuples()
         paces = [f"{row.engine} {times(row.median)}" for row in timed]
         yield (
-            f"{SCENARIO_TITLES[scenario]}: {baseline} was more accurate than {series(beaten)} "
-            "datasets." + (f" Median time over its own: {series(paces)}." if paces else "")
+            f"{SCENARIO_TITLES[scenario]}: {baseline} was more accurate (significantly so) than "
+            f"{series(beaten)} datasets."
+            + (f" Median time over {baseline}'s: {series(paces)}." if paces else "")
+        )
+
+
+def _forward_sampling(results: Results) -> Iterator[str]:
+    ratios = tallies.against_forward_sampling(results)
+    if len(ratios):
+        chains = (
+            f"{engine} had {times(error)} its error in {times(seconds)} its time"
+            for engine, error, seconds in ratios.itertuples()
+        )
+        basis = ", as medians over the datasets" if len(results.datasets) > 1 else ""
+        yield (
+            "Without evidence, weighting is plain forward sampling. "
+            f"Against exact inference{basis}, {series(chains)}."
         )
 
 
@@ -151,8 +169,9 @@ def _troubles(results: Results) -> Iterator[str]:
         answered, checked = rows.groupby("scenario")[["queries", "vs_exact"]].max().sum()
         if checked < answered:
             yield (
-                f"Exact inference on {dataset} was out of reach for {answered - checked:,} of "
-                f"{count(answered, 'query', 'queries')}; those are scored by log probability alone."
+                f"The whole exact answer on {dataset} was out of reach for {answered - checked:,} "
+                f"of {count(answered, 'query', 'queries')}; those are scored by log probability "
+                "alone."
             )
     sums = tallies.reliability(results).groupby("engine", sort=False).sum(numeric_only=True)
     due = sums["queries"] + sums["failed"] + sums["out_of_time"]

@@ -26,7 +26,7 @@ _LATEX_SYMBOLS = {
 }
 
 
-def write_report(results: Results, folder: PathLike) -> Path:
+def write_report(results: Results, folder: PathLike) -> None:
     """Write `report.html`, and in `report/` each figure as SVG and each table as CSV and LaTeX."""
     from ppl_nbe_experiments.report import drawing, figures
 
@@ -47,7 +47,6 @@ def write_report(results: Results, folder: PathLike) -> Path:
         parts[f"{table.name}.csv"] = table.numbers
     write_afresh(Path(folder, REPORT_FILES), parts)
     write_together(Path(folder), {REPORT: page.encode()})
-    return Path(folder, REPORT)
 
 
 def notebook_html(results: Results) -> str:

@@ -74,6 +74,10 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
     due = rows["queries"] + rows["failed"] + rows["out_of_time"]
     rows["due"] = due.groupby([rows["scenario"], rows["size"]]).transform("max")
     known = rows["error_vs_truth"].notna().any()
+    # A mixture is held against itself even where the true answer is out of reach.
+    on_truth = rows["vs_exact"].where(rows["model"] == "true-network")
+    reach = on_truth.groupby([rows["scenario"], rows["size"]]).transform("max")
+    rows["with_error"] = rows["vs_exact"].clip(upper=reach)
     columns: dict[str, Callable[[Any], str]] = {
         "scenario": lambda row: row.scenario + (f", n={row.size}" if row.size else ""),
         "engine": lambda row: row.engine,
@@ -85,7 +89,7 @@ def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> 
         "error": lambda row: _partial(
             row.error_vs_truth if known else row.error_vs_exact,
             ".4f",
-            row.due - row.vs_exact,
+            row.due - row.with_error,
         ),
         "unconverged": lambda row: (
             "unchecked" if 0 < row.queries == row.unchecked else f"{row.unconverged or ''}"

@@ -70,6 +70,24 @@ def speed(results: Results) -> pd.DataFrame:
     )
 
 
+def against_forward_sampling(results: Results) -> pd.DataFrame:
+    """Each Gibbs setting's error and time over likelihood weighting's, with no evidence.
+
+    The ratios are of sums over the queries on which both were held against exact inference, and
+    are medians over the datasets.
+    """
+    measures = ["error_vs_exact", "seconds"]
+    keys = ["dataset", "seed", "size", "query"]
+    asked = results.queries.query("scenario == 'marginal'").dropna(subset=measures)
+    forward = asked.loc[asked["engine"] == "weighting", [*keys, *measures]]
+    chains = asked[asked["engine"].str.startswith("gibbs")]
+    paired = chains.merge(forward, on=keys, suffixes=("", "_forward"))
+    sums = paired.groupby(["engine", "dataset"], sort=False).sum(numeric_only=True)
+    sums = sums[sums["error_vs_exact_forward"] > 0]
+    ratios = pd.DataFrame({name: sums[name] / sums[f"{name}_forward"] for name in measures})
+    return ratios.groupby("engine", sort=False).median()
+
+
 def reliability(results: Results) -> pd.DataFrame:
     """For each engine and scenario: its queries by outcome, and its mean error by dataset."""
     counts = ["queries", "unconverged", "unchecked", "ruled_out", "failed", "out_of_time"]

@@ -54,7 +54,13 @@ def prepare_folder(folder: PathLike, inputs: Iterable[Path] = ()) -> None:
         ours = (folder / ABOUT).is_file() and FORMAT.encode() in (folder / ABOUT).read_bytes()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
-    if not ours and (others := [path.name for path in written if path.exists()]):
-        raise InputError(
-            f"{folder} holds {others[0]}, which is not from an earlier run; choose another folder"
-        )
+    if not ours and (others := [path for path in written if path.exists()]):
+        raise foreign_file(others[0])
+
+
+def foreign_file(path: Path) -> InputError:
+    """The refusal to replace a file that we did not write."""
+    return InputError(
+        f"{path.parent} holds {path.name}, which is not from an earlier run; "
+        "move it, or choose another folder"
+    )

@@ -93,7 +93,8 @@ def pair_engines(queries: pd.DataFrame) -> pd.DataFrame:
 def paired_test(paired: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:
     """The mean of `value` less the baseline's, and a two-tailed paired t-test of that gap.
 
-    Queries from one test row are not independent, so the test runs on each row's mean.
+    Queries from one test row are not independent, so the standard error is clustered by row.
+    Where every row has as many queries, that is the paired t-test on the rows' means.
     `outcome` is "better", "worse" or "tie", from the side of the one that is not the baseline.
     """
     gaps = paired[value] - paired[f"baseline_{value}"]
@@ -101,10 +102,13 @@ def paired_test(paired: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFra
     tests = frame.groupby(keys, sort=False).agg(
         pairs=("gap", "size"), baseline_mean=(f"baseline_{value}", "mean"), gap=("gap", "mean")
     )
-    by_row = frame.groupby([*keys, "row"], sort=False)["gap"].mean().groupby(keys, sort=False)
-    rows, stderr = by_row.size(), by_row.sem()
-    p_value = 2 * stdtr(rows - 1, -(by_row.mean() / stderr).abs())
-    tests = tests.assign(gap_stderr=stderr, p_value=p_value.mask(by_row.mean() == 0, 1.0))
+    frame["residual"] = frame["gap"] - frame.groupby(keys, sort=False)["gap"].transform("mean")
+    by_row = frame.groupby([*keys, "row"], sort=False)["residual"].sum().groupby(keys, sort=False)
+    rows = by_row.size().reindex(tests.index)
+    stderr = (by_row.std() * np.sqrt(rows) / tests["pairs"]).reindex(tests.index)
+    stderr = stderr.where(np.isfinite(tests["gap"]))
+    p_value = 2 * stdtr(rows - 1, -(tests["gap"] / stderr).abs())
+    tests = tests.assign(gap_stderr=stderr, p_value=p_value.mask(tests["gap"] == 0, 1.0))
     decided = (tests["p_value"] < SIGNIFICANCE) | np.isinf(tests["gap"])
     return tests.assign(
         outcome=np.where(decided, np.where(tests["gap"] > 0, "better", "worse"), "tie")

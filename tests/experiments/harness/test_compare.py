@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,8 @@ from scipy.stats import ttest_rel
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments import Contestant, Dataset, compare
-from ppl_nbe_experiments.harness import measuring
+from ppl_nbe_experiments.harness import learners, measuring
+from ppl_nbe_experiments.report.wording import times
 from small_problems import clustered_table, command, diamond
 
 QUICK = {"recipe": "paper", "rows": 12, "seconds": 1e6}
@@ -59,6 +62,25 @@ def test_the_p_value_is_a_paired_t_test_on_each_rows_mean(results):
     assert pair["p_value"] == pytest.approx(ttest_rel(by_row["exact"], by_row["nbe"]).pvalue)
     assert pair["gap"] == pytest.approx((by_row["exact"] - by_row["nbe"]).mean())
     assert set(results.pairs.query("engine == 'pyro'")["outcome"]) == {"tie"}
+
+
+def test_pooled_sizes_get_the_standard_error_of_their_own_mean(results):
+    """A row has more queries at some sizes than at others. This is the sandwich estimator."""
+    queries = results.queries.query("scenario == 'single'")
+    wide = queries.pivot(index=["row", "size", "query"], columns="engine", values="log_prob")
+    gaps = wide["exact"] - wide["nbe"]
+    sums = (gaps - gaps.mean()).groupby("row").sum()
+    stderr = np.sqrt((sums**2).sum() * len(sums) / (len(sums) - 1)) / len(gaps)
+    pair = results.pairs.query("engine == 'exact' and scenario == 'single' and size == 0").iloc[0]
+    assert (pair["gap"], pair["gap_stderr"]) == pytest.approx((gaps.mean(), stderr))
+
+
+def test_forward_sampling_is_set_against_each_gibbs_setting(results):
+    marginal = results.queries.query("scenario == 'marginal'")
+    error = marginal.groupby("engine")["error_vs_exact"].mean()
+    [finding] = [finding for finding in results.findings if "forward sampling" in finding]
+    for engine in ("gibbs", "gibbs-1x1k"):
+        assert f"{engine} had {times(error[engine] / error['weighting'])} its error" in finding
 
 
 def test_the_same_seed_gives_the_same_answers_whoever_else_runs(results):
@@ -244,6 +266,30 @@ def test_the_command_prints_within_100_columns_and_saves(tmp_path, capsys):
     assert len(pd.read_csv(tmp_path / "queries.csv")) == 3 * 3 * 25
 
 
+def test_results_are_saved_even_if_nothing_can_be_printed(tmp_path, monkeypatch, capsys):
+    def closed_pipe(*_, **__):
+        raise nbe.InputError("the pipe is closed")
+
+    monkeypatch.setattr("ppl_nbe_experiments.cli.comparing.show", closed_pipe)
+    monkeypatch.setattr("ppl_nbe_experiments.report.page.write_report", lambda *_: None)
+    diamond().save(tmp_path / "diamond.bifxml")
+    options = ["--rows", 2, "--engine", "exact", "--recipe", "paper", "--out", tmp_path]
+    assert command(capsys, "compare", tmp_path / "diamond.bifxml", *options)[0] == 1
+    assert pd.read_csv(tmp_path / "datasets.csv")["kind"].item() == "network"
+
+
+def test_what_a_learner_loads_on_its_first_fit_is_off_the_clock(monkeypatch):
+    class SlowToStart(bn.Marginals):
+        def fit(self, *arguments, **named):
+            clock.append(clock[-1] + (1 if hasattr(self, "network_") else 100))
+            return super().fit(*arguments, **named)
+
+    clock = [0]
+    monkeypatch.setattr(learners, "time", SimpleNamespace(perf_counter=lambda: clock[-1]))
+    learned = learners.learn(SlowToStart(), Dataset(clustered_table()).folds(most=1))
+    assert learned.scores["learn_seconds"].max() <= 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -256,6 +302,7 @@ def test_the_command_prints_within_100_columns_and_saves(tmp_path, capsys):
         (["iris", "--scenario", "joint"], "scenarios are"),
         (["iris", "--size", "0"], "sizes run from 1"),
         (["iris", "--rows", "0"], "rows must be above zero"),
+        (["iris", "--seconds", "nan"], "seconds must be above zero"),
         (["iris", "--seed", "-1"], "seed"),
         (["iris", "--out", "few.csv"], "cannot write"),
         (["models.csv", "--out", "."], "would overwrite the input"),

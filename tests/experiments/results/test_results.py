@@ -14,6 +14,7 @@ import ppl_nbe as nbe
 from ppl_nbe_experiments import Results, compare, find_entry
 from ppl_nbe_experiments.report import tables, tallies
 from ppl_nbe_experiments.report.published import beside_published
+from ppl_nbe_experiments.report.summaries import write_summaries
 from small_problems import clustered_table, command
 
 VERSION_1 = Path(__file__).with_name("version-1")
@@ -67,6 +68,16 @@ def test_redrawing_removes_the_reports_stale_files_and_no_others(saved, tmp_path
     drawn = {path.stem for path in folder.rglob("*.svg")}
     assert "mine" in drawn
     assert "curves-1" not in drawn
+
+
+def test_summaries_replace_only_their_own_files(tmp_path):
+    results = Results.load(Path(__file__).with_name("version-1"))
+    for _ in range(2):
+        write_summaries(results, tmp_path / "small")
+    (tmp_path / "models.csv").write_text("mine")
+    with pytest.raises(nbe.InputError, match=r"models\.csv, which is not from an earlier run"):
+        write_summaries(results, tmp_path)
+    assert (tmp_path / "models.csv").read_text() == "mine"
 
 
 def test_a_folder_of_format_version_1_is_redrawn(tmp_path, capsys):

@@ -52,7 +52,7 @@ def describe(
     mixture = nbe.load(model)
     found = mixture.describe(clusters, traits)
     say(repr(mixture))
-    table = found.table.reset_index()
+    table = found.table.assign(size=found.table["size"].map("{:.1%}".format)).reset_index()
     say_table(table.columns, table.itertuples(index=False))
     if plot:
         with replacing(plot) as scratch:

@@ -9,16 +9,13 @@ from typer import Option
 
 import ppl_nbe as nbe
 from ppl_nbe.errors import DataWarning, InputError, listing
+from ppl_nbe_experiments.cli.learner_options import EffortOption, Recipe, RecipeOption
 from ppl_nbe_experiments.cli.models.files import DataPath, protect_inputs
 from ppl_nbe_experiments.cli.models.printing import say, say_table
 from ppl_nbe_experiments.cli.table_options import ColumnTypes, Reading, with_table_options
+from ppl_nbe_experiments.report.wording import count
 
 _SHOWN_COLUMNS = 60
-
-
-class Recipe(StrEnum):
-    ensemble = "ensemble"
-    paper = "paper"
 
 
 class Missing(StrEnum):
@@ -33,9 +30,9 @@ def fit(
     types: ColumnTypes,
     out: Annotated[Path | None, Option(metavar="MODEL", help="The model file to write.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
-    effort: Annotated[float, Option(min=0, help="Scales the runs that are averaged.")] = 1.0,
+    effort: EffortOption = 1.0,
     max_components: Annotated[int | None, Option(min=1, help="A cap on the model's size.")] = None,
-    recipe: Annotated[Recipe, Option(help="Our learner, or the paper's.")] = Recipe.ensemble,
+    recipe: RecipeOption = Recipe.ensemble,
     missing: Annotated[
         Missing | None, Option(help="Sum out empty cells, or make them a state as the paper does.")
     ] = None,
@@ -72,7 +69,7 @@ def fit(
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # They were just shown.
         learner.fit(frame, sample_weight=row_weights)
     learner.mixture_.save(out)
-    say(f"Saved a mixture of {learner.n_components_:,} component(s) to {out}")
+    say(f"Saved a mixture of {count(learner.n_components_, 'component')} to {out}")
 
 
 def _pop_weights(frame: Any, name: str) -> Any:
