@@ -111,7 +111,8 @@ def _read(path: Path, options: ReadOptions, notes: list[str]) -> TableFile:
     match file_format(path):
         case "parquet":
             frame = pd.read_parquet(io.BytesIO(_content(path)))
-            frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+            numbered = not any(frame.index.names) and frame.index.dtype.kind in "iu"
+            frame = frame.reset_index(drop=numbered, allow_duplicates=True)
         case "arff":
             frame = read_arff(_text(path, options.encoding, notes))
         case "xlsx":

@@ -11,6 +11,7 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike, replacing
 from ppl_nbe.tables.columns.cells import factorize
+from ppl_nbe.tables.encoding import as_frame
 from ppl_nbe.tables.formats.escapes import escaped, is_formula
 from ppl_nbe.tables.formats.options import file_format
 from ppl_nbe.tables.formats.spreadsheet import write_sheet
@@ -20,12 +21,13 @@ Destination = PathLike | TextIO
 """A path, whose ending picks the format, or an open stream, which gets CSV."""
 
 
-def write_table(frame: pd.DataFrame, path: Destination) -> None:
+def write_table(frame: Any, path: Destination) -> None:
     """Write a table without its index, atomically: as CSV or TSV (gzipped too), xlsx or Parquet.
 
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, and so do
     the labels "NA" and "?". `read_table` takes it off again. Numbers are written as they are.
     """
+    frame = as_frame(frame)
     match format_of(path):
         case "parquet":
             pass

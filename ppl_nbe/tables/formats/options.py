@@ -48,8 +48,10 @@ class ReadOptions:
             isinstance(row, Integral) and row >= 1 for row in self.skip_rows
         ):
             raise InputError(f"skip_rows lists row numbers from 1, not {self.skip_rows!r}")
-        if isinstance(self.missing_marks, str):
-            object.__setattr__(self, "missing_marks", [self.missing_marks])
+        marks = self.missing_marks
+        if isinstance(marks, str) or not isinstance(marks, Collection):
+            marks = [] if marks is None else [marks]
+        object.__setattr__(self, "missing_marks", tuple(map(str, marks)))
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

@@ -19,11 +19,14 @@ from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
 _SAMPLE = 1000
 _SPACES = " '\u2019\u00a0\u202f"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
+_ENDING = (
+    "([eE][-+]?[0-9]+|[ \u00a0\u202f]?[%€])?"  # An exponent, or a unit that `as_number` knows.
+)
 _NUMBER = {
-    mark: rf"^[-+−]?(([1-9]\d?\d?({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+    mark: rf"^[-+−]?(([1-9]\d?\d?({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+){_ENDING}$"
     for mark, group in _GROUPING.items()
 }
-_ANY_NOTATION = rf"^[-+−(]?[\d.,{_SPACES}]*\d[.,]?([eE][-+]?\d+)?[-)]?$"
+_ANY_NOTATION = rf"^[-+−(]?[\d.,{_SPACES}]*\d[.,]?{_ENDING}[-)]?$"
 _ACCOUNTING = r"^\((.+)\)$|^(.+)-$"  # Two ways to write a negative number: (1.5) and 1.5-
 _NO_NUMBER = pa.array(NO_NUMBER)
 
@@ -88,7 +91,7 @@ def _nulled(column: pa.ChunkedArray, marks: pa.Array) -> pa.ChunkedArray:
 
 
 def _numbers(text: pa.ChunkedArray) -> Any:
-    """Integers, or floats if there are fractions or empty cells; None if there is a word."""
+    """Integers, or floats if there are fractions or empty cells; None if it must stay text."""
     # The first cells go first: Arrow reads to the end before it fails, and takes 0x1F for 31.
     if _cast(text[:20], pa.float64()) is None:
         return None
@@ -96,8 +99,11 @@ def _numbers(text: pa.ChunkedArray) -> Any:
     if numbers is None and (numbers := _cast(text, pa.float64())) is None:
         return None
     array = numbers.to_numpy()
-    if numbers.type == pa.int64() and numbers.null_count and (np.abs(array) >= 2**53).any():
-        return pd.Int64Dtype().__from_arrow__(numbers)
+    if array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():  # Floats would merge long codes.
+        if numbers.type == pa.int64():
+            return pd.Int64Dtype().__from_arrow__(numbers)
+        if pc.all(pc.ascii_is_decimal(text)).as_py():
+            return None
     return array if array.flags.writeable else array.copy()
 
 
