@@ -8,10 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from ppl_nbe.arguments import require_amount, row_weights
 from ppl_nbe.errors import InputError
-from ppl_nbe.learning.estimator import TableEstimator, require_amount
+from ppl_nbe.learning.estimator import TableEstimator
+from ppl_nbe.learning.training_set import require_squarable
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.mixture.questions import row_weights
 from ppl_nbe.tables.column_types import Columns, Missing
 from ppl_nbe.tables.encoding import as_frame, encode
 from ppl_nbe.tables.schema import Categorical, Schema
@@ -61,6 +62,8 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
         self.classes_, classes = np.unique(labels, return_inverse=True)
 
         rows, size = encode(schema, frame), len(self.classes_)
+        for measured, values in zip(schema.continuous, rows.values, strict=True):
+            require_squarable(measured, values[~np.isnan(values)])
         tables = [
             _table(codes, len(variable.states), classes, weights, self.alpha)
             for variable, codes in zip(schema.categorical, rows.codes, strict=True)
@@ -100,9 +103,13 @@ def _labels(y: Any, rows: int) -> np.ndarray:
     labels = column_or_1d(np.asarray(y), warn=True)
     if len(labels) != rows:
         raise InputError(f"there are {rows:,} rows and {len(labels):,} labels")
-    if pd.isna(labels).any():
+    # In a list of text, NumPy would turn NaN into the label "nan".
+    if pd.isna(np.array(y, object) if isinstance(y, list | tuple) else labels).any():
         raise InputError("some labels are missing (NaN): drop those rows, or use NBE")
-    check_classification_targets(labels)
+    try:
+        check_classification_targets(labels)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the labels must be all text or all whole numbers: {error}") from None
     return labels
 
 

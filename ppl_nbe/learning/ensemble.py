@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.errors import InputError
-from ppl_nbe.learning import em, member
+from ppl_nbe.learning import em, member, outliers
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.merging import closest_pairs, pool
@@ -46,6 +46,24 @@ def learn(
     if len(train) < 2:
         raise InputError("too few rows: learning needs at least 2 besides the validation rows")
     rows = train.join(hold_out) if refit else train
+    far = outliers.find(rows)
+    if far.any() and max_components > 1:
+        near = train.where(~far), hold_out.where(~far), rows.where(~far)
+        if min(map(len, near)) >= 2:
+            model, trials = _size_and_average(*near, effort, rng, max_components - 1)
+            return outliers.with_component(model, rows, far), trials
+    return _size_and_average(train, hold_out, rows, effort, rng, max_components)
+
+
+def _size_and_average(
+    train: TrainingSet,
+    hold_out: TrainingSet,
+    rows: TrainingSet,
+    effort: float,
+    rng: np.random.Generator,
+    max_components: int,
+) -> tuple[Components, list[Trial]]:
+    """Choose a size with `train` and `hold_out`, and average runs of it on `rows`."""
     with single_threaded_blas():
         trials = try_sizes(train, hold_out, effort, rng, max_components)
         enough = max(trial.hold_out_score for trial in trials) - member.negligible(train) / 2

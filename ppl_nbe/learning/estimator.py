@@ -1,7 +1,5 @@
 """What the scikit-learn estimators share: from a raw table to a training set, and their checks."""
 
-from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,15 +8,16 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ppl_nbe.errors import Declined, InputError
-from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.arguments import row_weights
+from ppl_nbe.errors import Declined
+from ppl_nbe.learning.training_set import TrainingSet, as_row_counts
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.exact import ExactMixture
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.mixture.questions import Questions, row_weights
+from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
-from ppl_nbe.tables.encoding import as_frame
+from ppl_nbe.tables.encoding import as_fitted_frame, as_frame
 from ppl_nbe.tables.schema import Schema
 
 
@@ -47,17 +46,9 @@ class TableEstimator(BaseEstimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit") from None
 
     def _frame(self, table: Any) -> pd.DataFrame:
-        """A table to ask about. An array has no names, so it must be laid out as in training."""
+        """A table to ask about."""
         self._fitted()
-        frame = as_frame(table)
-        if hasattr(table, "columns") or not isinstance(frame.columns, pd.RangeIndex):
-            return frame
-        if frame.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        return frame.set_axis(self._columns, axis="columns")
+        return as_fitted_frame(table, self._columns, type(self).__name__)
 
     def _read(self, table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Schema, np.ndarray]:
         """The rows that have any weight, their schema, and their weights."""
@@ -85,35 +76,15 @@ class MixtureEstimator(Questions, DensityMixin, TableEstimator):
     def engine(self) -> ExactMixture:
         return self._fitted().engine
 
-    def _rng(self) -> np.random.Generator:
-        seed = self.random_state
-        if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(2**31)
-        try:
-            return np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise InputError(f"a seed is a whole number from 0 up, not {seed!r}") from None
+    def _read(self, table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Schema, np.ndarray]:
+        frame, schema, weights = super()._read(table, sample_weight)
+        return frame, schema, as_row_counts(weights)
 
     def _keep(self, data: TrainingSet, components: Components) -> None:
         """Store what was learned, heaviest component first."""
         ordered = components.take(np.argsort(-components.weights, kind="stable"))
         self.mixture_ = Mixture(data.schema, *data.in_original_units(ordered))
         self.n_components_ = components.size
-
-
-def require_count(name: str, value: Any) -> None:
-    """Refuse a setting that is not a whole number from 1 up."""
-    _require(name, value, Integral, lambda number: number >= 1, "a whole number from 1 up")
-
-
-def require_amount(name: str, value: Any) -> None:
-    """Refuse a setting that is not a finite number from 0 up."""
-    _require(name, value, Real, lambda number: 0 <= number < np.inf, "a number from 0 up")
-
-
-def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:
-    if not isinstance(value, kind) or not holds(value):
-        raise InputError(f"{name} must be {what}, not {value!r}")
 
 
 def most_components(schema: Schema) -> int:

@@ -6,18 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ppl_nbe.arguments import generator, require_amount, require_count, row_weights
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import em
 from ppl_nbe.learning.estimator import (
     MixtureEstimator,
     most_components,
-    require_amount,
-    require_count,
 )
-from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.learning.training_set import TrainingSet, as_row_counts
 from ppl_nbe.mixture.clusters import Clusters, find_clusters
 from ppl_nbe.mixture.components import Components, blend
-from ppl_nbe.mixture.questions import row_weights
 from ppl_nbe.runtime.threads import parallel_map, thread_limit
 from ppl_nbe.tables.column_types import Columns, Missing
 from ppl_nbe.tables.encoding import encode
@@ -80,7 +78,7 @@ class NaiveBayesMixture(MixtureEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table, each row counting `sample_weight` times. `y` is ignored."""
+        """Learn from a table, with `sample_weight` as in `NBE.fit`. `y` is ignored."""
         for name in ("n_components", "max_iter", "n_init"):
             require_count(name, getattr(self, name))
         for name in ("tol", "pseudo_count"):
@@ -94,7 +92,7 @@ class NaiveBayesMixture(MixtureEstimator):
         with thread_limit(self.n_jobs):
             prior = em.marginal_prior(data, self.pseudo_count)
             prior.strengths[len(schema.categorical) :] = 0
-            streams = self._rng().spawn(self.n_init)
+            streams = generator(self.random_state).spawn(self.n_init)
             starts = parallel_map(lambda rng: self._start(data, prior, rng), streams)
         model, self.log_likelihoods_, self.converged_ = max(starts, key=lambda s: s.scores[-1])
         self.n_iter_ = len(self.log_likelihoods_)
@@ -108,16 +106,15 @@ class NaiveBayesMixture(MixtureEstimator):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's criterion, 2 × parameters − 2 × log likelihood. Lower is better."""
-        return 2 * self.mixture_.n_parameters + self._deviance(X, sample_weight)
+        return 2 * self._fitted().n_parameters + self._deviance(X, sample_weight)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Schwarz's criterion, log(rows) × parameters − 2 × log likelihood. Lower is better."""
-        rows = row_weights(sample_weight, len(X)).sum()
-        return math.log(rows) * self.mixture_.n_parameters + self._deviance(X, sample_weight)
+        rows = _row_count(X, sample_weight)
+        return math.log(rows) * self._fitted().n_parameters + self._deviance(X, sample_weight)
 
     def _deviance(self, X: Any, sample_weight: Any) -> float:
-        rows = float(row_weights(sample_weight, len(X)).sum())
-        return -2 * rows * self.score(X, sample_weight=sample_weight)
+        return -2 * _row_count(X, sample_weight) * self.score(X, sample_weight=sample_weight)
 
     def _start(self, data: TrainingSet, prior: em.Prior, rng: np.random.Generator) -> _Start:
         model = spread_seeds(data, self.n_components, prior.toward, rng)
@@ -129,6 +126,11 @@ class NaiveBayesMixture(MixtureEstimator):
             if len(scores) > 1 and abs(score - scores[-2]) < self.tol:
                 return _Start(model, scores, True)
         return _Start(model, scores, False)
+
+
+def _row_count(table: Any, sample_weight: Any) -> float:
+    weights = row_weights(sample_weight, len(table))
+    return float(as_row_counts(weights[weights > 0]).sum())
 
 
 def spread_seeds(

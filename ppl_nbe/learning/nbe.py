@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_nbe.arguments import require_amount, require_count
 from ppl_nbe.learning import em
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
@@ -29,6 +30,12 @@ class PaperRecipe:
     growth_tolerance: float = 0.001
     kept_mass: float = 0.999
     pseudo_count: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.first_seeds is not None:
+            require_count("first_seeds", self.first_seeds)
+        for name in ("em_tolerance", "growth_tolerance", "kept_mass", "pseudo_count"):
+            require_amount(name, getattr(self, name))
 
 
 class Scored(NamedTuple):

@@ -6,18 +6,17 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from ppl_nbe.arguments import generator, require_amount, require_choice, require_count
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import ensemble, nbe
 from ppl_nbe.learning.estimator import (
     MixtureEstimator,
     most_components,
-    require_amount,
-    require_count,
 )
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe.tables.column_types import Columns, Missing
-from ppl_nbe.tables.encoding import as_frame, encode, with_new_states
+from ppl_nbe.tables.encoding import as_fitted_frame, encode, with_new_states
 
 
 class NBE(MixtureEstimator):
@@ -91,10 +90,11 @@ class NBE(MixtureEstimator):
         """
         require_amount("effort", self.effort)
         require_count("max_components", self.max_components)
+        require_choice("refit", self.refit, True, False)
         recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
         if recipe != "ensemble" and not isinstance(recipe, nbe.PaperRecipe):
             raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
-        rng = self._rng()
+        rng = generator(self.random_state)
         train, hold_out = self._training_sets(X, validation, sample_weight)
         most = min(self.max_components, most_components(train.schema))
         history: list[Any]
@@ -113,11 +113,9 @@ class NBE(MixtureEstimator):
         self, table: Any, validation: Any, sample_weight: Any
     ) -> tuple[TrainingSet, TrainingSet | None]:
         frame, schema, weights = self._read(table, sample_weight)
-        if (weights % 1).any():
-            weights = weights / weights.mean()  # Not counts, so only their ratios mean anything.
         if validation is None:
             return TrainingSet.build(schema, encode(schema, frame), weights), None
-        held = as_frame(validation)
+        held = as_fitted_frame(validation, frame.columns, type(self).__name__)
         if not len(held):
             raise InputError("the validation table has no rows")
         schema = with_new_states(schema, held)

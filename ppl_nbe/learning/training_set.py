@@ -9,7 +9,7 @@ from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.sparse import SparseRows, sparsify
 from ppl_nbe.tables.encoding import UNOBSERVED, Rows
-from ppl_nbe.tables.schema import Schema
+from ppl_nbe.tables.schema import Continuous, Schema
 from ppl_nbe.tables.splits import hold_out_size
 
 
@@ -44,8 +44,7 @@ class TrainingSet:
             zip(schema.continuous, distinct.values, strict=True)
         ):
             observed = column[~np.isnan(column)]
-            if len(observed) and np.abs(observed).max() > 1e150:
-                raise InputError(f"the column {variable.name!r} has values too large to square")
+            require_squarable(variable, observed)
             # float32 is finest near zero, and the median stays among the rows despite outliers.
             centers[g] = np.median(observed) if len(observed) else 0
             scales[g] = max(observed.std() if len(observed) else 0, variable.resolution)
@@ -71,6 +70,11 @@ class TrainingSet:
         if len(self) < 3:
             raise InputError(f"too few rows: {len(self)} sample(s), and learning needs at least 3")
         return self.split(min(hold_out_size(len(self)), 1_000_000), rng)
+
+    def where(self, wanted: np.ndarray) -> "TrainingSet":
+        """Those of these rows that a mask over `distinct` selects."""
+        kept = wanted[self.members]
+        return replace(self, members=self.members[kept], weights=self.weights[kept])
 
     def join(self, other: "TrainingSet") -> "TrainingSet":
         """These rows and those of another subset of the same table."""
@@ -104,8 +108,8 @@ class TrainingSet:
     @cached_property
     def _repeats(self) -> np.ndarray:
         """Whole-number weights are counts, and a split may part a row's copies."""
-        whole = (self.weights % 1 == 0).all() and self.weights.sum() < 2**53
-        return self.weights.astype(np.int64) if whole else np.ones(len(self.weights), np.int64)
+        weights = self.weights
+        return weights.astype(np.int64) if _are_counts(weights) else np.ones(len(weights), np.int64)
 
     def in_standard_units(self, components: Components) -> Components:
         return components._replace(
@@ -118,6 +122,23 @@ class TrainingSet:
             means=components.means * self.scales + self.centers,
             variances=components.variances * self.scales**2,
         )
+
+
+def as_row_counts(weights: np.ndarray) -> np.ndarray:
+    """Whole numbers as they are. Of other weights only the ratios count, so they average 1."""
+    return weights if _are_counts(weights) else weights / weights.mean()
+
+
+def _are_counts(weights: np.ndarray) -> bool:
+    return bool((weights % 1 == 0).all() and weights.sum() < 2**53)
+
+
+def require_squarable(variable: Continuous, observed: np.ndarray) -> None:
+    """Refuse a column whose variances would not fit in a float."""
+    largest = np.abs(observed).max(initial=0)
+    if largest > 1e150 or 0 < largest < 1e-130:
+        size = "large" if largest > 1 else "small"
+        raise InputError(f"the column {variable.name!r} has values too {size} to square")
 
 
 def _distinct_rows(rows: Rows) -> tuple[Rows, np.ndarray]:

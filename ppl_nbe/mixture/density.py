@@ -45,7 +45,9 @@ class Density:
     def cdf(self, x: Any) -> Any:
         """P(variable ≤ x), for a number or an array."""
         low, high = self.interval
-        below = log_mass(self.locations, self.scales, (low, np.clip(x, low, high)[..., None]))
+        below = log_mass(
+            self.locations, self.scales, (low, np.expand_dims(np.clip(x, low, high), -1))
+        )
         return np.exp(below - self._log_masses) @ self.weights
 
     def pdf(self, x: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import ImpossibleEvidence
+from ppl_nbe.errors import ImpossibleEvidence, InputError
 from ppl_nbe.mixture.density import mixed_moments
 from ppl_nbe.mixture.evidence import narrowed_density, narrowed_table, soft_log_likelihoods
 from ppl_nbe.mixture.kernels.joint import condition, conditional_joint, fill_gaps, fill_joints
@@ -38,7 +38,7 @@ class ExactMixture(Engine):
     """
 
     def __init__(self, mixture: "Mixture"):
-        self.mixture = mixture = getattr(mixture, "mixture_", mixture)
+        self.mixture = mixture = mixture_of(mixture)
         self.schema = mixture.schema
         self._logs = log_terms(mixture.components, np.float64)
         self._probabilities = aligned(mixture.probabilities)
@@ -61,7 +61,7 @@ class ExactMixture(Engine):
         try:
             asked, span, size = self._shortcuts[variables]
             given = {} if given is None else given
-            if at is not None or variables in given:
+            if at is not None or type(given) is not dict or variables in given:
                 raise KeyError
             slots = self.schema.slots
             observed = np.array([slots[name][state] for name, state in given.items()], np.int64)
@@ -214,6 +214,16 @@ class ExactMixture(Engine):
         table = np.empty([len(variable.states) for variable in variables])
         _fill_joint(posterior, probabilities, spans, table)
         return Answer(variables, table, True, True)
+
+
+def mixture_of(model: Any) -> "Mixture":
+    """A mixture as it is, or the one that an estimator has learned."""
+    mixture: Any = getattr(model, "mixture_", model)
+    if not hasattr(mixture, "components"):
+        raise InputError(
+            f"expected a Mixture or a fitted estimator, not this {type(model).__name__}"
+        )
+    return mixture
 
 
 def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray] | None:

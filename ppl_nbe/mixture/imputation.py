@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_float_dtype, is_integer_dtype
+from pandas.api.types import is_integer_dtype
 
 from ppl_nbe.mixture.exact import ExactMixture
 from ppl_nbe.queries.engine import require_possible
-from ppl_nbe.tables.columns.cells import as_number
 from ppl_nbe.tables.encoding import UNOBSERVED, column_arrays, encode, match_columns
+from ppl_nbe.tables.labels import as_number
 from ppl_nbe.tables.schema import MISSING, Categorical
 
 
@@ -29,10 +29,12 @@ def impute(engine: ExactMixture, frame: pd.DataFrame) -> pd.DataFrame:
         variable, rank = schema.variables[position], schema.ranks[position]
         if isinstance(variable, Categorical):
             gaps = _empty(columns[column], np.flatnonzero(uncoded[rank]))
-            guesses = variable.index.to_numpy().take(rows.codes[rank].take(gaps))
+            guesses = guessable_states(variable).to_numpy().take(rows.codes[rank].take(gaps))
         else:
             gaps = _empty(columns[column], np.flatnonzero(unmeasured[rank]))
             guesses = rows.values[rank].take(gaps)
+            if is_integer_dtype(columns[column].dtype):
+                guesses = guesses.round()
         columns[column] = _with(columns[column], gaps, guesses)
     # A Series keeps pandas from inferring a new type for a column of objects.
     kept = [
@@ -41,6 +43,13 @@ def impute(engine: ExactMixture, frame: pd.DataFrame) -> pd.DataFrame:
     filled = pd.DataFrame(dict(enumerate(kept)), frame.index, copy=False)
     filled.columns = frame.columns
     return filled
+
+
+def guessable_states(variable: Categorical) -> pd.Index:
+    """The states by code. `MISSING` is never guessed, so it must not make numbers into objects."""
+    if variable.index.dtype != object or MISSING not in variable.codes.exact:
+        return variable.index
+    return variable.index.where(variable.index != MISSING, variable.states[0]).infer_objects()
 
 
 def _empty(cells: Any, unobserved: np.ndarray) -> np.ndarray:
@@ -59,18 +68,26 @@ def _with(cells: Any, gaps: np.ndarray, guesses: np.ndarray) -> Any:
     """A copy of a column with its gaps filled: of the same type, if that can hold the guesses."""
     if not len(gaps):
         return cells.copy()
+    if isinstance(cells, pd.arrays.SparseArray):  # It takes no assignment.
+        return pd.arrays.SparseArray(
+            _with(cells.to_dense(), gaps, guesses), fill_value=cells.fill_value
+        )
     if isinstance(cells, pd.Categorical):
         cells = cells.add_categories(pd.Index(guesses).unique().difference(cells.categories))
-    elif isinstance(cells.dtype, pd.StringDtype):
+    elif isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind == "U":
         guesses = guesses.astype(str)
-    elif is_integer_dtype(cells.dtype) and guesses.dtype.kind in "iuf":
-        guesses = guesses.round().astype(np.int64)
-    elif not (
-        guesses.dtype.kind in "iuf"
-        if is_float_dtype(cells.dtype)
-        else cells.dtype.kind == guesses.dtype.kind
-    ):
+    elif not _holds(cells.dtype, guesses):
         cells = np.asarray(cells, object)
+    elif is_integer_dtype(cells.dtype):
+        guesses = guesses.astype(cells.dtype.numpy_dtype)
     cells = cells.copy()
     cells[gaps] = guesses
     return cells
+
+
+def _holds(dtype: Any, guesses: np.ndarray) -> bool:
+    """Whether a column's type can store the guesses. Integers that have gaps are nullable."""
+    if dtype.kind not in "iuf" or guesses.dtype.kind not in "iuf":
+        return bool(dtype.kind == guesses.dtype.kind)
+    with np.errstate(invalid="ignore"):
+        return dtype.kind == "f" or bool((guesses.astype(dtype.numpy_dtype) == guesses).all())

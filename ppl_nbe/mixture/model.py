@@ -45,7 +45,10 @@ class Mixture(Questions):
         size, gaussians = np.size(self.weights), len(self.schema.continuous)
         shapes = (size,), (int(self.schema.offsets[-1]), size), (gaussians, size), (gaussians, size)
         for name, shape in zip(Components._fields, shapes, strict=True):
-            array = np.array(getattr(self, name), np.float64, order="C")
+            try:
+                array = np.array(getattr(self, name), np.float64, order="C")
+            except (TypeError, ValueError):
+                raise InputError(f"the mixture's {name} must be numbers of shape {shape}") from None
             if array.shape != shape and (array.size or 0 not in shape):
                 raise InputError(f"the mixture's {name} have shape {array.shape}, not {shape}")
             if not np.isfinite(array).all():

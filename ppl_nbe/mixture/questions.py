@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import Declined, ImpossibleEvidence, InputError
+from ppl_nbe.arguments import generator, require_choice, row_weights
+from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_BATCH_CELLS
 from ppl_nbe.mixture.exact import ExactMixture
-from ppl_nbe.mixture.imputation import impute
+from ppl_nbe.mixture.imputation import guessable_states, impute
 from ppl_nbe.mixture.sampling import sample_rows
 from ppl_nbe.queries.query import Given, resolve_evidence
 from ppl_nbe.tables.encoding import Unknown, as_frame, decode, encode
 from ppl_nbe.tables.labels import Label
-from ppl_nbe.tables.schema import Continuous
+from ppl_nbe.tables.schema import MISSING, Continuous
 from ppl_nbe.tables.splits import Seed
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ class Questions:
 
     def probability(self, given: Given) -> float:
         """The probability of the evidence; its density, if it has continuous values."""
-        return math.exp(self.log_probability(given))
+        with np.errstate(over="ignore"):  # A density in many small units can pass any float.
+            return float(np.exp(self.log_probability(given)))
 
     def score_samples(self, table: Any, *, unknown: Unknown = "impossible") -> np.ndarray:
         """log P(row) for each row, its empty cells summed out.
@@ -73,8 +75,7 @@ class Questions:
             unknown: A value not seen in training gives its row -inf ("impossible") or is summed
                 out ("missing"), with a warning; or it is an "error".
         """
-        if unknown not in ("impossible", "missing", "error"):
-            raise InputError(f"unknown must be 'impossible', 'missing' or 'error', not {unknown!r}")
+        require_choice("unknown", unknown, "impossible", "missing", "error")
         return self.engine.scan(encode(self.engine.schema, self._frame(table), unknown=unknown))
 
     def score(
@@ -116,7 +117,10 @@ class Questions:
         variable, predictions = self.engine.schema[column], self.predict_proba(frame, column)
         if isinstance(variable, Continuous):
             return predictions["mean"].rename(variable.name)
-        likeliest = variable.index.take(predictions.to_numpy().argmax(axis=1))
+        chances = predictions.to_numpy()
+        if MISSING in variable.codes.exact:  # As in `impute`, "missing" is no guess at a value.
+            chances = chances * (np.arange(len(variable.states)) != variable.code(MISSING))
+        likeliest = guessable_states(variable).take(chances.argmax(axis=1))
         return pd.Series(likeliest, frame.index, name=variable.name)
 
     def impute(self, table: Any) -> Any:
@@ -130,8 +134,7 @@ class Questions:
     def sample(self, n: int = 1, given: Given = None, seed: Seed = None) -> pd.DataFrame:
         """Draw `n` rows from the model, or from its conditional on some evidence."""
         schema = self.engine.schema
-        rng = np.random.default_rng(seed)
-        rows = sample_rows(self.engine, n, resolve_evidence(schema, given), rng)
+        rows = sample_rows(self.engine, n, resolve_evidence(schema, given), generator(seed))
         return decode(schema, rows.codes, rows.values)
 
     def describe(self, max_clusters: int = 8, traits: int = 3) -> "Clusters":
@@ -147,17 +150,3 @@ class Questions:
 
     def _frame(self, table: Any) -> pd.DataFrame:
         return as_frame(table)
-
-
-def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    """Checked weights for so many rows; ones if none are given."""
-    if rows == 0:
-        raise InputError("the table has no rows")
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}, and there are {rows:,} rows")
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise InputError("row weights must be finite, not negative, and not all zero")
-    return weights

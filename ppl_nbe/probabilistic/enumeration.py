@@ -10,6 +10,7 @@ from torch import Tensor
 from ppl_nbe.errors import ImpossibleEvidence
 from ppl_nbe.mixture.density import mixed_moments
 from ppl_nbe.mixture.evidence import narrowed_density, narrowed_table, soft_log_likelihoods
+from ppl_nbe.mixture.exact import mixture_of
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.model import Device, Observations, Parameters, log_joints, row_chunks
 from ppl_nbe.queries.answer import Answer, asked_variables
@@ -23,7 +24,7 @@ class PyroEnumeration(Engine):
     """The same answers as `ExactMixture`, from the Pyro model, on any torch device."""
 
     def __init__(self, mixture: Mixture, device: Device = "cpu"):
-        mixture = getattr(mixture, "mixture_", mixture)
+        mixture = mixture_of(mixture)
         self.mixture, self.device = mixture, device
         self.schema = mixture.schema
         self._parameters = Parameters.from_mixture(mixture, device)

@@ -11,7 +11,7 @@ import torch
 from pyro import poutine
 from torch import Tensor
 
-from ppl_nbe.errors import Declined
+from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import PYRO_LOCK
@@ -81,7 +81,10 @@ class Observations(NamedTuple):
 
     @classmethod
     def from_table(cls, schema: Schema, table: Any, device: Device = "cpu") -> "Observations":
-        return cls.from_rows(encode(schema, table), device)
+        rows = encode(schema, table)
+        if not len(rows):
+            raise InputError("the table has no rows")
+        return cls.from_rows(rows, device)
 
     @classmethod
     def from_rows(cls, rows: Rows, device: Device = "cpu") -> "Observations":

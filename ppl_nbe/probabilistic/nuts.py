@@ -12,10 +12,11 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 from torch import Tensor
 
+from ppl_nbe.arguments import generator, require_count
 from ppl_nbe.errors import Declined, InputError
-from ppl_nbe.learning.estimator import require_count
 from ppl_nbe.limits import MAX_NUTS_PARAMETERS
 from ppl_nbe.mixture.components import blend
+from ppl_nbe.mixture.exact import mixture_of
 from ppl_nbe.mixture.merging import pool
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
@@ -100,6 +101,7 @@ def sample_posterior(
     deviation, a mean is Normal(0, 2) and a log deviation Normal(−1, 1). Chains start near
     `mixture`.
     """
+    mixture = mixture_of(mixture)
     for name, value in {"chains": chains, "burn_in": burn_in, "draws": draws}.items():
         require_count(name, value)
     if draws < 4:
@@ -109,7 +111,7 @@ def sample_posterior(
             f"the mixture has {mixture.n_parameters:,} parameters, and NUTS takes up to "
             f"{MAX_NUTS_PARAMETERS:,}; fit a small one with NaiveBayesMixture"
         )
-    rng, prior = np.random.default_rng(seed), _Prior(mixture, device)
+    rng, prior = generator(seed), _Prior(mixture, device)
     data = Observations.from_table(mixture.schema, table, device)
     mixtures, diverging = [], np.zeros((chains, draws), bool)
     for chain in range(chains):

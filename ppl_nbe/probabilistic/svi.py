@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-import numpy as np
 import pyro
 import torch
 from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim.optim import PyroOptim
 
-from ppl_nbe.learning.estimator import require_amount, require_count
+from ppl_nbe.arguments import generator, require_amount, require_count
+from ppl_nbe.mixture.exact import mixture_of
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
 from ppl_nbe.probabilistic.model import (
@@ -41,10 +41,11 @@ def refine(
     is the best model met, the starting one included, as judged on `validation`, or else on a
     hold-out part of `table`.
     """
+    mixture = mixture_of(mixture)
     require_count("steps", steps)
     require_count("batch_size", batch_size)
     require_amount("learning_rate", learning_rate)
-    rng, schema = np.random.default_rng(seed), mixture.schema
+    rng, schema = generator(seed), mixture.schema
     train = Observations.from_table(schema, table, device)
     if validation is None:
         train, held = (train.take(rows) for rows in hold_out(len(train.codes), rng))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.queries.query import Query
+from ppl_nbe.queries.query import Query, state_codes
 from ppl_nbe.tables.schema import Categorical, Schema
 
 
@@ -54,8 +54,7 @@ class Answer:
 
     def __getitem__(self, states: Any) -> float:
         """The probability of one state, or of a tuple of states for a joint."""
-        pairs = zip(self.variables, states if isinstance(states, tuple) else [states], strict=True)
-        return float(self.table[tuple(variable.code(state) for variable, state in pairs)])
+        return float(self.table[state_codes(self.variables, states)])
 
     def to_frame(self) -> pd.DataFrame:
         """The probabilities beside their standard errors, if there are any."""

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import Declined, InputError
+from ppl_nbe.errors import Declined, InputError, listing
 from ppl_nbe.limits import MAX_JOINT_CELLS, MAX_JOINT_VARIABLES
-from ppl_nbe.tables.labels import Label, is_missing
+from ppl_nbe.tables.labels import Label, LabelIndex, as_number, is_missing
 from ppl_nbe.tables.schema import Categorical, Continuous, Schema
 
 Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
@@ -19,6 +20,7 @@ states to likelihoods. For a continuous one: a number, or an interval as `(low, 
 `pandas.Interval`. None and NaN mean unobserved."""
 
 _NOTHING: Mapping[int, Any] = MappingProxyType({})
+_SEVERAL = (Mapping, pd.Series, set, frozenset, list, tuple, range, np.ndarray)
 
 
 class Evidence(NamedTuple):
@@ -61,18 +63,26 @@ def resolve(schema: Schema, variables: Any, given: Given = None, at: Any = None)
         if len(targets) > 1:
             joint_cells(schema, targets)
         return Query(targets, evidence)
-    states = at if isinstance(at, list | tuple) else [at]
-    if len(states) != len(targets) or not all(schema.sizes[target] for target in targets):
-        raise InputError(
-            "`at` needs one state for each variable asked for, all of them categorical"
-        )
-    asked = zip(schema.categorical_at(targets), states, strict=True)
-    return Query(targets, evidence, tuple(variable.code(state) for variable, state in asked))
+    if not all(schema.sizes[target] for target in targets):
+        raise InputError("`at` needs categorical variables")
+    return Query(targets, evidence, state_codes(schema.categorical_at(targets), at))
+
+
+def state_codes(variables: Sequence[Categorical], states: Any) -> tuple[int, ...]:
+    """The codes of a state for each variable. A single state needs no list around it."""
+    if not isinstance(states, list | tuple) or (
+        len(variables) == 1 and _is_tuple_label(states, variables[0].codes)
+    ):
+        states = [states]
+    if len(states) != len(variables):
+        raise InputError(f"give one state for each variable: {listing(v.name for v in variables)}")
+    return tuple(map(Categorical.code, variables, states))
 
 
 def resolve_targets(schema: Schema, variables: Any) -> tuple[int, ...]:
     """The positions of one named variable, or of a list of them."""
-    if isinstance(variables, str) or not isinstance(variables, list | tuple | pd.Index):
+    several = isinstance(variables, (list, tuple, np.ndarray, pd.Index))
+    if not several or _is_tuple_label(variables, schema.positions):
         return (schema.position(variables),)
     targets = tuple(map(schema.position, variables))
     if not targets or len(set(targets)) < len(targets):
@@ -104,6 +114,8 @@ def resolve_evidence(schema: Schema, given: Given, targets: Sequence[int] = ()) 
         given = {}
     # Nearly all evidence is exact states of other variables, and takes two look-ups a variable.
     try:
+        if isinstance(given, pd.Series) and not given.index.is_unique:
+            raise KeyError
         for target in targets:
             if schema.names[target] in given:
                 break
@@ -135,7 +147,7 @@ def _any_evidence(schema: Schema, given: Given, targets: Sequence[int]) -> Evide
                 raise InputError(f"{variable.name!r} is both asked for and observed")
             else:
                 values[position] = _number(variable.name, value)
-        elif isinstance(value, Mapping | pd.Series | set | frozenset | list | tuple | np.ndarray):
+        elif isinstance(value, _SEVERAL) and not _is_tuple_label(value, variable.codes):
             likelihoods[position] = _likelihood(variable, value)
         elif position in targets:
             likelihoods[position] = _likelihood(variable, [value])
@@ -144,22 +156,43 @@ def _any_evidence(schema: Schema, given: Given, targets: Sequence[int]) -> Evide
     return Evidence(np.array(slots, int), likelihoods, values, intervals)
 
 
+def _is_tuple_label(value: Any, labels: LabelIndex) -> bool:
+    """Whether a tuple is itself a name or a state, as under a MultiIndex, not a list of them."""
+    return isinstance(value, tuple) and labels.find(value) is not None
+
+
 def _likelihood(variable: Categorical, weights: Any) -> np.ndarray:
-    if not isinstance(weights, Mapping | pd.Series):
-        weights = dict.fromkeys(weights, 1.0)
+    if isinstance(weights, tuple) and _spans_other_states(variable, weights):
+        raise InputError(
+            f"{variable.name!r} is categorical, so {weights!r} is no interval; "
+            f"give a set of its states: {listing(variable.states, most=30)}"
+        )
+    if isinstance(weights, Mapping | pd.Series):
+        pairs = list(weights.items())
+    else:
+        states = weights.ravel() if isinstance(weights, np.ndarray) else weights
+        pairs = [(state, 1.0) for state in states]
     likelihood = np.zeros(len(variable.states))
-    for state, weight in weights.items():
+    for state, weight in pairs:
         likelihood[variable.code(state)] = _number(variable.name, weight)
     if (likelihood < 0).any():
         raise InputError(f"a likelihood for {variable.name!r} is negative")
     return likelihood
 
 
+def _spans_other_states(variable: Categorical, pair: tuple[Any, ...]) -> bool:
+    """Whether a pair of numbers would allow more states as an interval than it does as a set."""
+    if len(pair) != 2 or not all(isinstance(bound, Real) for bound in pair):
+        return False
+    numbers = map(as_number, variable.states)
+    return any(number is not None and pair[0] < number < pair[1] for number in numbers)
+
+
 def _interval(variable: Continuous, bounds: Any) -> tuple[float, float]:
     try:
         low, high = (bounds.left, bounds.right) if isinstance(bounds, pd.Interval) else bounds
         low, high = float(-np.inf if low is None else low), float(np.inf if high is None else high)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         low = high = np.nan
     if not low < high:
         raise InputError(
@@ -169,10 +202,7 @@ def _interval(variable: Continuous, bounds: Any) -> tuple[float, float]:
 
 
 def _number(name: Label, value: Any) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
+    number = as_number(value)
+    if number is None or not math.isfinite(number):
         raise InputError(f"the evidence on {name!r} needs a finite number, not {value!r}")
     return number

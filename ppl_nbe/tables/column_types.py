@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.columns import unfit
 from ppl_nbe.tables.columns.cells import Tally, are_stray, strays, tally
@@ -65,8 +66,7 @@ def infer_schema(
         raise InputError(
             f"the table is empty: {lacking} (shape={frame.shape}) while a minimum of 1 is required."
         )
-    if missing not in ("marginalize", "state"):
-        raise InputError(f"missing must be 'marginalize' or 'state', not {missing!r}")
+    require_choice("missing", missing, "marginalize", "state")
     names = distinct_names(map(plain, frame.columns.tolist()))
     requests = _requests(names, categorical, continuous)
     notes = repeated_names(frame.columns.tolist())

@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import InputError
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
-from ppl_nbe.tables.encoding import UNOBSERVED, as_frame, encode, with_new_states
+from ppl_nbe.tables.encoding import UNOBSERVED, as_fitted_frame, as_frame, encode, with_new_states
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import MISSING, Categorical, Schema
 
@@ -48,6 +49,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
 
     schema_: Schema
     n_features_in_: int
+    _columns: pd.Index
 
     def __init__(
         self,
@@ -68,8 +70,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
         """Learn each column's type, and its edges or categories."""
         if not isinstance(self.bins, Integral) or not 2 <= self.bins < MAX_STATES:
             raise InputError(f"bins must be from 2 to {MAX_STATES - 1:,}, not {self.bins!r}")
-        if self.ties not in ("separate", "paper"):
-            raise InputError(f"ties must be 'separate' or 'paper', not {self.ties!r}")
+        require_choice("ties", self.ties, "separate", "paper")
         frame = as_frame(X)
         schema = infer_schema(
             frame, categorical=self.categorical, continuous=self.continuous, missing=self.missing
@@ -77,7 +78,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
         values = encode(schema, frame, hidden=set(np.flatnonzero(schema.sizes))).values
         find_edges = paper_edges if self.ties == "paper" else separating_edges
         self.schema_ = schema
-        self.n_features_in_ = frame.shape[1]
+        self._columns, self.n_features_in_ = frame.columns, frame.shape[1]
         self.edges_: dict[Label, np.ndarray] = {}
         self.categories_: dict[Label, tuple[Label, ...]] = {}
         for variable, rank in zip(schema, schema.ranks, strict=True):
@@ -93,12 +94,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> pd.DataFrame:
         """The table as pandas categoricals, without the columns that `fit` left out."""
         check_is_fitted(self)
-        frame = as_frame(X)
-        if not isinstance(X, pd.DataFrame) and frame.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
+        frame = as_fitted_frame(X, self._columns, type(self).__name__)
         schema = with_new_states(self.schema_, frame)
         rows = encode(schema, frame)
         columns = {}

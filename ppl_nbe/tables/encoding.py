@@ -75,6 +75,19 @@ def as_frame(table: Any) -> pd.DataFrame:
     return frame.infer_objects() if cells.dtype == object else frame
 
 
+def as_fitted_frame(table: Any, columns: pd.Index, estimator: str) -> pd.DataFrame:
+    """Like `as_frame`. An array has no names, so it takes those of the columns that were fitted."""
+    frame = as_frame(table)
+    if hasattr(table, "columns") or not isinstance(frame.columns, pd.RangeIndex):
+        return frame
+    if frame.shape[1] != len(columns):
+        raise InputError(
+            f"X has {frame.shape[1]} features, but {estimator} is expecting "
+            f"{len(columns)} features as input"
+        )
+    return frame.set_axis(columns, axis="columns")
+
+
 # pandas has no public view of its columns or blocks, and making a Series of a column costs more
 # than encoding ten thousand of its cells.
 

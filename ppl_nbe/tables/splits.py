@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_nbe.arguments import generator
 from ppl_nbe.errors import InputError
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -29,7 +30,7 @@ def hold_out(rows: int, seed: Seed) -> Split:
     """Set aside a random hold-out set from the training rows."""
     if rows < 3:
         raise InputError(f"too few rows: {rows} sample(s), and a hold-out set needs at least 3")
-    order = np.random.default_rng(seed).permutation(rows)
+    order = generator(seed).permutation(rows)
     return Split(order[hold_out_size(rows) :], order[: hold_out_size(rows)])
 
 
@@ -37,7 +38,7 @@ def folds(rows: int, count: int, seed: Seed) -> list[Split]:
     """Random folds for cross-validation."""
     if rows < count:
         raise InputError(f"too few rows: {rows}, and {count} folds need at least {count}")
-    fold = np.random.default_rng(seed).permutation(rows) % count
+    fold = generator(seed).permutation(rows) % count
     return [Split(np.flatnonzero(fold != i), np.flatnonzero(fold == i)) for i in range(count)]
 
 

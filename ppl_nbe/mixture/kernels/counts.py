@@ -76,7 +76,7 @@ def accumulate(
 
 @borrowing
 def add_slot_counts(rows: SparseRows, changes: np.ndarray, counts: np.ndarray) -> None:
-    """Add `Sums.changes` to the (slots + 1, components) `counts`, whose last row is the total.
+    """Add `Sums.changes` to `counts`, laid out like `log_terms`: the last row is the total.
 
     A typical slot was in every row that did not replace it.
     """

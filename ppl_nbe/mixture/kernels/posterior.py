@@ -40,7 +40,7 @@ class LogTables(NamedTuple):
 
 
 def log_terms(components: Components, dtype: type) -> np.ndarray:
-    """An aligned row for each slot, with log P(slot | c), and a last one with log P(c)."""
+    """Aligned rows of logs: P(slot | c) for each slot, each Gaussian's constant, and last P(c)."""
     slots, size = components.probabilities.shape
     terms = aligned_zeros(slots + len(components.means) + 1, size, dtype)
     terms[:slots, :size] = components.probabilities

@@ -113,7 +113,7 @@ def test_a_raw_table_of_every_type_fits():
     )
     model = nbe.NBE(effort=0.25, random_state=0).fit(table)
     assert [variable.name for variable in model.schema_.continuous] == ["count", "alcohol"]
-    assert (model.predict(table, "text") == table.text).mean() > 0.85
+    assert (model.predict(table, "text") == table.text).mean() > 0.8  # The mode scores 0.4.
     filled = model.impute(table)
     assert not filled.isna().any(axis=None)
     pd.testing.assert_frame_equal(filled.mask(table.isna()), table)

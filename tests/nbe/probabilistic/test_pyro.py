@@ -31,7 +31,7 @@ def test_the_pyro_model_equals_the_compiled_one(seed, rows, device):
 def test_svi_carries_on_from_an_unfinished_fit_and_leaves_no_trace(device):
     truth = random_mixture(2, components=3, continuous=2)
     table, test = with_gaps(truth.sample(1_500, seed=0), 0.1), truth.sample(2_000, seed=1)
-    rough = nbe.NaiveBayesMixture(3, max_iter=1, random_state=0).fit(table).mixture_
+    rough = nbe.NaiveBayesMixture(3, max_iter=1, random_state=0).fit(table)
     state = torch.get_rng_state()
     refined = nbe.refine(rough, table, steps=120, learning_rate=0.05, device=device, seed=0)
     assert rough.score(test) + 0.02 < refined.score(test)
