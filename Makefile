@@ -3,7 +3,7 @@ PYTHON312 ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint test-arviz1
+.PHONY: demo test lint test-arviz1 docs bench
 
 demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
@@ -17,6 +17,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
+
+# Needs PPL_NBE_DATA, and a machine with nothing else to do: see docs/performance.md.
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python experiments/speed/run.py --out experiments/results/speed
+
 # ArviZ 1.x needs Python 3.12 or later. These tests need no torch, so it is left out.
 test-arviz1:
 	$(PYTHON312) -m venv .venv-arviz1
@@ -25,5 +33,5 @@ test-arviz1:
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,cluster,data]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cluster,data,dev,docs]"
 	touch $@

@@ -1,7 +1,7 @@
 """Learning a mixture, beside StepMix, pomegranate and scikit-learn."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,8 @@ from mixture_peers import (
     raw,
     stepmix_input,
 )
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from stepmix.stepmix import StepMix
 from timing import Race, Side
 
@@ -48,12 +50,12 @@ def races() -> Iterator[Race]:
                 yield gaussian_step(name, table, fitted(table, size, continuous="all"))
     for name, table, types in [
         ("house-votes", binned("house-votes"), CODED),
-        ("credit-screening", raw("credit-screening"), {}),
+        ("waveform", raw("waveform"), {}),
         ("splice", binned("splice"), CODED),
         ("page-blocks", binned("page-blocks"), CODED),
         ("nltcs", binned("twenty/nltcs"), CODED),
     ]:
-        yield whole_fit(name, table, types)
+        yield from whole_fits(name, table, types)
 
 
 def em_step(name: str, table: pd.DataFrame, mixture: nbe.Mixture) -> Race:
@@ -102,31 +104,38 @@ def our_step(table: pd.DataFrame, mixture: nbe.Mixture) -> tuple[Side, float]:
     )
 
 
-def whole_fit(name: str, table: pd.DataFrame, types: dict[str, Any]) -> Race:
-    """Our default, against a search that doubles StepMix's size while hold-out rows gain by it."""
-    blocks, array = stepmix_input(nbe.infer_schema(table, **types), table)
-    cut, inner = len(table) * 4 // 5, len(table) * 3 // 5
-    last: dict[str, Any] = {}
-
-    def fit(size: int, rows: np.ndarray) -> StepMix:
-        return StepMix(
-            size, measurement=blocks, n_init=3, abs_tol=1e-4, random_state=0, progress_bar=0
-        ).fit(rows)
-
-    def search() -> None:
-        size, best = 1, -np.inf
-        while (score := fit(2 * size, array[:inner]).score(array[inner:cut])) > best:
-            size, best = 2 * size, score
-        last["peer"] = fit(size, array[:cut])
-
-    schema = nbe.infer_schema(table, **types)
+def whole_fits(name: str, table: pd.DataFrame, types: dict[str, Any]) -> Iterator[Race]:
+    """Ours against two searches over StepMix's sizes, with a fifth of the rows for test."""
+    schema, cut = nbe.infer_schema(table, **types), len(table) * 4 // 5
     declared = table.astype({v.name: pd.CategoricalDtype(v.states) for v in schema.categorical})
-    ours: Callable[[], nbe.NBE] = partial(nbe.NBE(random_state=0).fit, declared[:cut])
-    search()
-    scores = ours().score(declared[cut:]), last["peer"].score(array[cut:])
-    note = f"test score {scores[0]:.2f}, StepMix {scores[1]:.2f}"
-    shape = f"{name} ({cut:,} × {table.shape[1]})"
-    return Race("Whole default fit", shape, Side("ours", ours), (Side("StepMix", search),), 5, note)
+    blocks, array = stepmix_input(schema, table)
+    peer = StepMix(measurement=blocks, abs_tol=1e-4, random_state=0, progress_bar=0)
+
+    def grid() -> Any:
+        """Cross-validation over six sizes."""
+        return GridSearchCV(peer, {"n_components": [2, 4, 8, 16, 32, 64]}, cv=3).fit(array[:cut])
+
+    def doubling() -> Any:
+        """The quickest search: one hold-out set, and no size past the first that gains nothing."""
+
+        def fit(size: int, rows: int) -> StepMix:
+            return clone(peer).set_params(n_components=size, n_init=3).fit(array[:rows])
+
+        size, best, inner = 1, -np.inf, cut * 3 // 4
+        while (score := fit(2 * size, inner).score(array[inner:cut])) > best:
+            size, best = 2 * size, score
+        return fit(size, cut)
+
+    for job, effort, search in [
+        ("Whole default fit, against a grid search", 1, grid),
+        ("Whole default fit, against a doubling search", 1, doubling),
+        ("Whole fit at effort 0.1, against a grid search", 0.1, grid),
+    ]:
+        ours = partial(nbe.NBE(effort=effort, random_state=0).fit, declared[:cut])
+        scores = ours().score(declared[cut:]), search().score(array[cut:])
+        note = f"test score {scores[0]:.2f}, StepMix {scores[1]:.2f}"
+        shape = f"{name} ({cut:,} × {table.shape[1]})"
+        yield Race(job, shape, Side("ours", ours), (Side("StepMix", search),), 5, note)
 
 
 def case(name: str, table: pd.DataFrame, mixture: nbe.Mixture) -> str:

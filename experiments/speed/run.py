@@ -12,7 +12,6 @@ from typing import Annotated
 import pandas as pd
 import typer
 from scipy.stats import gmean
-
 from timing import Race, measure
 
 MODULES = ["mixture_learning", "mixture_queries", "network_engines", "network_learning", "scaling"]

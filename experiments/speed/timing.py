@@ -17,7 +17,7 @@ LONG_CALL = 2.0  # Seconds. A slower call is sampled fewer times.
 
 @dataclass(frozen=True)
 class Side:
-    """One implementation. A call of `run` does `units` units of the job: queries, updates, steps."""
+    """One implementation. A call of `run` does `units` of the job: queries, updates, steps."""
 
     name: str
     run: Callable[[], object]

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 
-from ppl_nbe.errors import InputError
+from ppl_nbe.arguments import require_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,8 +46,7 @@ def thread_limit(threads: int | None) -> Iterator[None]:
     """
     if threads is None or threads == -1:
         threads = thread_count()
-    if threads < 1:
-        raise InputError(f"the number of threads must be at least 1, not {threads}")
+    require_count("the number of threads", threads)
     token = _limit.set(threads)
     try:
         yield
