@@ -101,23 +101,25 @@ def average_runs(
     """Average independent runs with equal weights, in waves so that memory stays bounded."""
     marginals, runs = em.marginals(rows), _run_count(rows, size, effort)
     model, sample = marginals, _sample(rows, 2_000, rng)
+    # Few rows leave a model's score uncertain by far more than this, whatever its size.
+    allowed = max(member.negligible(rows), 0.03 * len(rows.schema) / math.sqrt(len(rows)))
     for wave in blocks(runs, max(2, _WAVE_COMPONENTS // size)):
         models = _runs(rows, size, wave.stop - wave.start, marginals, rng, on_all_rows=True)
         if wave.start:
             models.insert(0, model)
         model = blend(models, [wave.start or 1.0, *[1.0] * (len(models) - 1)])
         del models
-        model = compact(model, sample, most)
+        model = compact(model, sample, most, allowed)
     return model
 
 
-def compact(model: Components, sample: TrainingSet, most: int) -> Components:
-    """Merge components down to the cap, and on for as long as the loss is negligible.
+def compact(model: Components, sample: TrainingSet, most: int, allowed: float) -> Components:
+    """Merge components down to the cap, and on for as long as the loss is within `allowed`.
 
     No unseen rows are left to measure the loss on, so it is taken as the smaller of two cautious
     estimates: the loss on training rows, and a quarter of the merges' cost.
     """
-    allowed, cost = member.negligible(sample), 0.0
+    cost = 0.0
     lowest_score = em.score(sample, model) - allowed
     while model.size > 1:
         pairs = closest_pairs(model)

@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Callable
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import ImpossibleEvidence, InputError
-from ppl_nbe.mixture.density import mixed_moments
-from ppl_nbe.mixture.evidence import narrowed_density, narrowed_table, soft_log_likelihoods
-from ppl_nbe.mixture.kernels.joint import condition, conditional_joint, fill_gaps, fill_joints
+from ppl_nbe.mixture.answers import answer_from, answers_from
+from ppl_nbe.mixture.evidence import soft_log_likelihoods
+from ppl_nbe.mixture.kernels.conditionals import condition, conditional_marginal, fill_gaps
 from ppl_nbe.mixture.kernels.posterior import fill_posteriors, log_terms, tabulate
 from ppl_nbe.mixture.kernels.sparse import sparsify
-from ppl_nbe.queries.answer import Answer, asked_variables
+from ppl_nbe.queries.answer import Answer
 from ppl_nbe.queries.engine import Engine, require_possible
 from ppl_nbe.queries.query import Evidence, Given, Query, joint_cells
 from ppl_nbe.runtime.simd import aligned, aligned_zeros
 from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
 from ppl_nbe.tables.encoding import Rows, encode
-from ppl_nbe.tables.schema import MISSING, Categorical
+from ppl_nbe.tables.schema import MISSING
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
@@ -42,12 +41,11 @@ class ExactMixture(Engine):
         self.schema = mixture.schema
         self._logs = log_terms(mixture.components, np.float64)
         self._probabilities = aligned(mixture.probabilities)
-        self._spans = np.column_stack([self.schema.offsets[:-1], self.schema.offsets[1:]])
-        self._sizes = self.schema.sizes.tolist()
         self._shortcuts = {
-            variable.name: ((variable,), self._spans[position : position + 1], len(variable.states))
-            for position, variable in enumerate(self.schema)
-            if isinstance(variable, Categorical)
+            variable.name: ((variable,), first, len(variable.states))
+            for variable, first in zip(
+                self.schema.categorical, self.schema.bounds.tolist(), strict=False
+            )
         }
         self._possible = np.isfinite(self._logs[:-1]).all(axis=1)
 
@@ -59,16 +57,20 @@ class ExactMixture(Engine):
         # The commonest query, one categorical variable given exact states of others, is about a
         # microsecond of arithmetic. It goes straight to the kernel.
         try:
-            asked, span, size = self._shortcuts[variables]
+            (name,) = variables if type(variables) is list else (variables,)
+            asked, first, size = self._shortcuts[name]
             given = {} if given is None else given
-            if at is not None or type(given) is not dict or variables in given:
+            if at is not None or type(given) is not dict or name in given:
                 raise KeyError
             slots = self.schema.slots
-            observed = np.array([slots[name][state] for name, state in given.items()], np.int64)
-        except (KeyError, TypeError, AttributeError):
+            observed = np.array([slots[other][state] for other, state in given.items()], np.int64)
+        except (KeyError, TypeError, ValueError):
             return super().query(variables, given, at=at)
         table = np.empty(size)
-        if conditional_joint(self._logs, self._probabilities, observed, span, table) == -math.inf:
+        if (
+            conditional_marginal(self._logs, self._probabilities, observed, first, table)
+            == -math.inf
+        ):
             raise ImpossibleEvidence
         return Answer(asked, table, True, True)
 
@@ -97,19 +99,11 @@ class ExactMixture(Engine):
             return self.answer_rows(targets, patterns).take(positions, axis=0)
         cells = joint_cells(self.schema, targets)
         tables = np.empty((len(rows), cells or 2))
-        spans, size = self._spans[list(targets)], self.mixture.n_components
 
-        def joints(block: slice, posteriors: np.ndarray) -> None:
-            fill_joints(posteriors, self._probabilities, spans, tables[block].reshape(-1))
+        def use(block: slice, posteriors: np.ndarray) -> None:
+            weights = posteriors[:, : self.mixture.n_components]
+            tables[block] = answers_from(self.mixture, weights, targets)
 
-        def marginal(block: slice, posteriors: np.ndarray) -> None:
-            np.matmul(posteriors[:, :size], self.mixture.table(targets[0]).T, out=tables[block])
-
-        def moments(block: slice, posteriors: np.ndarray) -> None:
-            means, scales = self.mixture.gaussians(targets[0])
-            tables[block] = mixed_moments(posteriors[:, :size], means, scales**2)
-
-        use = joints if len(targets) > 1 else marginal if cells else moments
         with single_threaded_blas():
             tables[self.scan(rows, use, cells) == -np.inf] = np.nan
         return tables
@@ -198,22 +192,8 @@ class ExactMixture(Engine):
         return logs
 
     def _answer_from(self, posterior: np.ndarray, query: Query) -> Any:
-        targets, evidence, at = query
-        if not self._sizes[targets[0]]:
-            weights = posterior[0, : self.mixture.n_components]
-            return narrowed_density(self.mixture, targets[0], evidence, weights)
-        probabilities, spans = self._probabilities, self._spans.take(targets, axis=0)
-        if not evidence.likelihoods.keys().isdisjoint(targets):
-            tables = [narrowed_table(self.mixture, target, evidence) for target in targets]
-            probabilities, ends = aligned(np.vstack(tables)), np.cumsum([len(t) for t in tables])
-            spans = np.column_stack([np.r_[0, ends[:-1]], ends])
-        if at is not None:
-            spans[:, 0] += at
-            spans[:, 1] = spans[:, 0] + 1
-        variables = asked_variables(self.schema, query)
-        table = np.empty([len(variable.states) for variable in variables])
-        _fill_joint(posterior, probabilities, spans, table)
-        return Answer(variables, table, True, True)
+        weights = posterior[:, : self.mixture.n_components]
+        return answer_from(self.mixture, weights, query)
 
 
 def mixture_of(model: Any) -> "Mixture":
@@ -239,22 +219,3 @@ def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray] | None:
     example = np.full(radices.prod(), -1)
     example[keys] = np.arange(len(rows))
     return rows.take(example[example >= 0]), (np.cumsum(example >= 0) - 1).take(keys)
-
-
-def _fill_joint(
-    posterior: np.ndarray, probabilities: np.ndarray, spans: np.ndarray, table: np.ndarray
-) -> None:
-    """`fill_joints` for one posterior. A large joint is cut along its first axes into tasks."""
-    if table.size * posterior.size <= _TASK_WORK * 4:
-        return fill_joints(posterior, probabilities, spans, table.reshape(-1))
-    fixed = 1
-    while fixed < table.ndim - 1 and math.prod(table.shape[fixed:]) * posterior.size > _CALL_WORK:
-        fixed += 1
-
-    def fill(codes: tuple[int, ...]) -> None:
-        narrow = spans.copy()
-        narrow[:fixed] = (spans[:fixed, 0] + codes)[:, None] + [0, 1]
-        cells = table.reshape(*table.shape[:fixed], -1)[codes]
-        fill_joints(posterior, probabilities, narrow, cells)
-
-    parallel_map(fill, product(*map(range, table.shape[:fixed])))

@@ -119,8 +119,10 @@ def default_names(known_network: bool, full: bool) -> list[str]:
 def line_up(engines: Any, defaults: list[str]) -> list[Contestant]:
     """The contestants for the `engines` argument of `compare`. `nbe` always leads them."""
     if isinstance(engines, Mapping):
-        entries = [_contestant(engine, str(name)) for name, engine in engines.items()]
-        names = []
+        names = [
+            name for name, engine in engines.items() if isinstance(engine, str) and engine == name
+        ]
+        entries = [_contestant(e, str(name)) for name, e in engines.items() if name not in names]
     else:
         engines = engines if isinstance(engines, list | tuple) else [engines]
         entries = [_contestant(e) for e in engines if e is not None and not isinstance(e, str)]

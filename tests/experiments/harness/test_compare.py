@@ -319,3 +319,8 @@ def test_bad_input_gets_one_line(arguments, cause, tmp_path, monkeypatch, capsys
     status, out, err = command(capsys, "compare", *arguments)
     assert (status, out, len(err.splitlines())) == (1, "", 1)
     assert cause in err
+
+
+def test_a_mapping_selects_built_in_engines_beside_renamed_ones():
+    result = compare("iris", engines={"exact": "exact", "mine": "bp"}, rows=2, sizes=[1])
+    assert set(result.summary["engine"]) == {"nbe", "exact", "mine"}

@@ -133,7 +133,7 @@ def test_one_cell_of_a_vast_joint_is_answered_and_the_whole_refused(engine_of):
         engine.query(list("abcde"))
 
 
-def test_a_joint_cut_into_tasks_equals_einsum():
+def test_a_joint_summed_in_parts_equals_einsum():
     rng = np.random.default_rng(0)
     tables = rng.dirichlet(np.ones(30), (3, 700)).transpose(0, 2, 1)
     schema = nbe.Schema.from_states({name: range(30) for name in "abc"})

@@ -1,7 +1,6 @@
-"""From P(component | evidence) to the distribution of other variables.
+"""One query's P(component | evidence), and single variables' distributions given it.
 
-`probabilities` is the aligned (slots, components) table. A row of `spans` is the first slot of a
-variable and the slot after its last.
+`probabilities` is the aligned (slots, components) table.
 """
 
 import numpy as np
@@ -36,54 +35,14 @@ def _sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray, c: int, lin
 
 
 @kernel
-def conditional_joint(
-    logs: np.ndarray,
-    probabilities: np.ndarray,
-    slots: np.ndarray,
-    spans: np.ndarray,
-    out: np.ndarray,
+def conditional_marginal(
+    logs: np.ndarray, probabilities: np.ndarray, slots: np.ndarray, first: int, out: np.ndarray
 ) -> float:
-    """A whole query in one call: write P(spans | slots) to `out`, and return log P(slots)."""
+    """Write P(slot | slots) to `out`, for each slot from `first` on. Return log P(slots)."""
     posterior, log_evidence = condition(logs, slots)
-    fill_joints(posterior, probabilities, spans, out)
+    for state in range(len(out)):
+        out[state] = _dot(posterior, 0, probabilities, first + state)
     return log_evidence
-
-
-@kernel
-def fill_joints(
-    posteriors: np.ndarray, probabilities: np.ndarray, spans: np.ndarray, out: np.ndarray
-) -> None:
-    """Write Σ_c posterior[c] Π_i P(x_i | c), for each row and configuration x, to the flat `out`.
-
-    Configurations are counted off like an odometer, and keep the products of their prefixes.
-    """
-    size, last = probabilities.shape[1], len(spans) - 1
-    prefixes = np.empty((last, size))
-    slots = np.empty(last, np.int64)
-    cell = 0
-    for row in range(len(posteriors)):
-        for level in range(last):
-            slots[level] = spans[level, 0]
-        changed = 0
-        while changed >= 0:
-            for level in range(changed, last):
-                for c in range(0, size, _LANES):
-                    before = (
-                        load(prefixes, level - 1, c, 1) if level else load(posteriors, row, c, 1)
-                    )
-                    store(prefixes, level, c, before * load(probabilities, slots[level], c, 1))
-            for slot in range(spans[last, 0], spans[last, 1]):
-                if last:
-                    out[cell] = _dot(prefixes, last - 1, probabilities, slot)
-                else:
-                    out[cell] = _dot(posteriors, row, probabilities, slot)
-                cell += 1
-            changed = last - 1
-            while changed >= 0 and slots[changed] + 1 == spans[changed, 1]:
-                slots[changed] = spans[changed, 0]
-                changed -= 1
-            if changed >= 0:
-                slots[changed] += 1
 
 
 @kernel
