@@ -1,6 +1,7 @@
 """Whether the chains of a categorical variable have converged."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,12 @@ from ppl_nbe.tables.labels import Label
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+
+MAX_SIDE_RHAT = 1.05
+"""The bound for what is checked beside the states asked for. It is wider, to spare false alarms."""
+
+_MANY_STATES = 16
+"""With more states than this, chains can share none of them and still pass on each."""
 
 
 class Diagnosis(NamedTuple):
@@ -49,6 +56,8 @@ def diagnose(draws: Any) -> Diagnosis:
     >>> diagnose([["on"] * 1000] * 4).note
     'every draw is the same state, so mixing could not be checked'
     """
+    if isinstance(draws, Mapping):
+        raise InputError("draws must be one variable's states; az.summary takes a whole trace")
     labels = np.asarray(draws, dtype=None if isinstance(draws, np.ndarray) else object)
     if (
         labels.ndim not in (1, 2)
@@ -63,6 +72,8 @@ def diagnose(draws: Any) -> Diagnosis:
         raise InputError(
             f"the draws take {len(states):,} values; the limit is {MAX_STATES:,} states"
         )
+    if 2 * len(states) > len(codes) and any(isinstance(s, float) and s % 1 for s in states):
+        raise InputError("the draws look continuous, and not like states; use ArviZ on them")
     codes = codes.astype(np.int32).reshape(-1, labels.shape[-1])
     return diagnose_codes(codes, tuple(states.tolist()))
 
@@ -86,6 +97,8 @@ def diagnose_codes(codes: np.ndarray, states: tuple[Label, ...], mixes: bool = F
     elif least < MIN_ESS:
         state = states[int(ess.argmin())]
         note = f"the effective sample size is {least:.0f} for the state {state!r}, below {MIN_ESS}"
+    elif len(states) > _MANY_STATES and (apart := _territorial_rhat(codes)) > MAX_SIDE_RHAT:
+        note = f"the chains keep to different states: R-hat is {apart:.3f}, above {MAX_SIDE_RHAT}"
     elif not varying and not mixes:
         converged, note = None, "every draw is the same state, so mixing could not be checked"
     elif len(codes) == 1:
@@ -93,3 +106,19 @@ def diagnose_codes(codes: np.ndarray, states: tuple[Label, ...], mixes: bool = F
     else:
         converged, note = True, ""
     return Diagnosis(states, rhat, ess, converged, note)
+
+
+def _territorial_rhat(codes: np.ndarray) -> float:
+    """The worst R-hat once each state is replaced by the chain that visits it most.
+
+    The territories come from the first half of the draws and are tested on the second, so that
+    chance alone does not set the chains apart.
+    """
+    chains, half = len(codes), codes.shape[1] // 2
+    if half < MIN_DRAWS:
+        return 1.0
+    states = int(codes.max()) + 1
+    visits = np.array([np.bincount(chain[:half], minlength=states) for chain in codes])
+    rhat, ess = np.empty(chains), np.empty(chains)
+    indicator_statistics(visits.argmax(axis=0).astype(np.int32)[codes[:, half:]], rhat, ess)
+    return float(np.fmax.reduce(rhat, initial=1.0))

@@ -15,6 +15,7 @@ from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology,
 from ppl_nbe_baselines.inference.restriction import restrict
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network, as_network
+from ppl_nbe_baselines.settings import flag
 
 _NO_VARIABLES, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
@@ -53,7 +54,7 @@ class NetworkEngine(Engine):
     def __init__(self, network: Any, prune: bool = True):
         self.network = as_network(network)
         self.schema = self.network.schema
-        self.prune = prune
+        self.prune = flag("prune", prune)
         if self.network not in _prepared:
             _prepared[self.network] = _prepare(self.network)
         self._graph, self._topology = _prepared[self.network]
@@ -76,7 +77,7 @@ class NetworkEngine(Engine):
         arguments = graph, topology.order, relevance
         kept, numbers, possible = restrict(*arguments, RELEVANT, log_weights, self.table_cells)
         if possible and separated:
-            dropped, _, possible = restrict(*arguments, SEPARATED, log_weights, 64)
+            dropped, _, possible = restrict(*arguments, SEPARATED, log_weights, self.table_cells)
             if possible:
                 require_possible(dropped)
         if not possible:
@@ -88,15 +89,15 @@ class NetworkEngine(Engine):
         if not evidence.likelihoods:
             return _NO_VARIABLES, _NO_WEIGHTS
         offsets = self.schema.offsets
-        weights = np.ones(offsets[-1])
+        log_weights = np.zeros(offsets[-1])
         for variable, likelihood in evidence.likelihoods.items():
             if not likelihood.any():
                 raise ImpossibleEvidence(
                     f"the evidence allows no state of {self.schema.names[variable]!r}"
                 )
-            weights[offsets[variable] : offsets[variable + 1]] = likelihood / likelihood.max()
-        with np.errstate(divide="ignore"):
-            return np.array(list(evidence.likelihoods), np.int64), np.log(weights)
+            with np.errstate(divide="ignore"):
+                log_weights[offsets[variable] : offsets[variable + 1]] = np.log(likelihood)
+        return np.array(list(evidence.likelihoods), np.int64), log_weights
 
 
 def _prepare(network: Network | MarkovNetwork) -> tuple[FactorGraph, Topology]:

@@ -19,7 +19,7 @@ from ppl_nbe_baselines.inference.elimination.passes import (
     log_probability,
 )
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
-from ppl_nbe_baselines.inference.settings import positive
+from ppl_nbe_baselines.settings import positive
 
 _CELL_BYTES = 8
 _WORK_A_CELL = 16

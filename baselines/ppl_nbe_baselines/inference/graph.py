@@ -55,7 +55,7 @@ def flatten(network: Network | MarkovNetwork) -> FactorGraph:
     sizes = network.schema.sizes
     factors: list[tuple[tuple[int, ...], np.ndarray | Tree]]
     if isinstance(network, MarkovNetwork):
-        factors = [(scope, values / values.max()) for scope, values in network.factors]
+        factors = [(scope, part) for scope, values in network.factors for part in _scaled(values)]
         heads = np.full(len(factors), NONE)
     else:
         conditionals = [network.conditionals[child] for child in network.order]
@@ -84,6 +84,14 @@ def flatten(network: Network | MarkovNetwork) -> FactorGraph:
         starts.append(starts[-1] + len(values[-1]))
     indices = (sizes, bounds, scopes, strides, starts, roots, heads, np.concatenate(nodes))
     return FactorGraph._make([*(np.array(a, np.int64) for a in indices), np.concatenate(values)])
+
+
+def _scaled(values: np.ndarray) -> list[np.ndarray]:
+    """Tables with values up to one, whose product is in proportion to `values`."""
+    scaled = values / values.max()
+    if scaled[values > 0].min() > 1e-300:
+        return [scaled]
+    return [np.sqrt(values) / np.sqrt(values.max())] * 2  # Else a tiny value might become zero.
 
 
 def table_strides(shape: tuple[int, ...] | list[int]) -> list[int]:

@@ -12,6 +12,11 @@ from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
 _FLOOR = 1e-300
 """No message is quite zero, so that its logarithm can be taken off a belief again."""
 
+_AT_FLOOR = math.log(2 * _FLOOR)
+
+_NOISE = 1e-150
+"""Beliefs below this may jump about as the floor is applied to one message or another."""
+
 
 class Messages(NamedTuple):
     """The state of belief propagation.
@@ -82,7 +87,9 @@ def propagate(
 
     A factor f sends m(x_i) = Σ f(x) Π_{j≠i} n_j(x_j), where n_j is j's belief without f's own
     message. Passes run down and up the factors in turn, each using the newest beliefs.
-    Returns how far the last pass moved a belief.
+    Returns how far the last pass moved a belief. Damping lets long odds in only by a factor a pass,
+    so a tiny belief that rises at that pace may be on its way to one, and counts as unsettled.
+    Returns NaN if the messages settle on beliefs that depend on the floor.
     """
     sizes, bounds, scopes, _, starts, roots, _, nodes, values = graph
     offsets, log_beliefs, beliefs, places, log_messages, tests, first_tests, open_branches = (
@@ -95,7 +102,7 @@ def propagate(
     scratch = np.empty(4 * largest, np.float64)
     change = math.inf
     for turn in range(first, last):
-        change = 0.0
+        change, soaring = 0.0, False
         for rank in range(len(roots)):
             factor = rank if turn % 2 else len(roots) - 1 - rank
             if turn and not damping and bounds[factor + 1] - bounds[factor] == 1 and first == 0:
@@ -145,11 +152,27 @@ def propagate(
                     total += incoming[unsigned(slot)]
                 for slot in slots:
                     belief = incoming[unsigned(slot)] / total
-                    change = max(change, abs(belief - beliefs[unsigned(slot)]))
+                    rise = belief - beliefs[unsigned(slot)]
+                    change = max(change, abs(rise))
+                    soaring |= rise > belief * (1 - damping) / 2 + _NOISE
                     beliefs[unsigned(slot)] = belief
+        if damping and soaring:
+            change = max(change, 2 * tolerance)
         if change <= tolerance * (1 - damping):
-            break
+            return math.nan if _floor_matters(scopes, messages) else change / (1 - damping)
     return change / (1 - damping)
+
+
+@folded
+def _floor_matters(scopes: np.ndarray, messages: Messages) -> bool:
+    """Whether a state is believed in although some message to it was raised to the floor."""
+    offsets, places = messages.offsets, messages.places
+    for edge in range(len(scopes)):
+        shift = offsets[scopes[edge]] - places[edge]
+        for place in range(places[edge], places[edge + 1]):
+            if messages.log_messages[place] < _AT_FLOOR and messages.beliefs[place + shift] > 1e-3:
+                return True
+    return False
 
 
 @folded

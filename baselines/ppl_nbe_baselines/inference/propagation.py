@@ -16,7 +16,7 @@ from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import FactorGraph
 from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
 from ppl_nbe_baselines.inference.propagation_rows import propagate_rows
-from ppl_nbe_baselines.inference.settings import between, positive, whole
+from ppl_nbe_baselines.settings import between, positive, whole
 
 _UNDAMPED_PASSES = 50
 _WORK_A_CALL = 20_000_000
@@ -86,7 +86,7 @@ class LoopyBP(NetworkEngine):
                 table[index] = belief[index] * chain_rule([*fixed, target, first + index])
             return table
 
-        return self._answer(variables, chain_rule([]), max(changes))
+        return self._answer(variables, chain_rule([]), changes)
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         graph, numbers, *_ = self.condition(targets, evidence)
@@ -94,7 +94,7 @@ class LoopyBP(NetworkEngine):
         beliefs, offsets, change = self._run(graph, [])
         spans = zip(offsets[numbers].tolist(), offsets[numbers + 1].tolist(), strict=True)
         return [
-            self._answer((variable,), beliefs[first:last], change)
+            self._answer((variable,), beliefs[first:last], [change])
             for variable, (first, last) in zip(
                 self.schema.categorical_at(targets), spans, strict=True
             )
@@ -131,8 +131,12 @@ class LoopyBP(NetworkEngine):
             done, change = last, propagate(graph, messages, done, last, damping, self.tolerance)
         return final_beliefs(messages), messages.offsets, change
 
-    def _answer(self, variables: Any, table: np.ndarray, change: float) -> Answer:
-        if change <= self.tolerance:
+    def _answer(self, variables: Any, table: np.ndarray, changes: list[float]) -> Answer:
+        """The answer that some runs gave, judged by how far each moved in its last pass."""
+        if math.isnan(sum(changes)):
+            note = "messages conflict at odds of over 1e300, where they are cut off; use Exact"
+        elif (change := max(changes)) > self.tolerance:
+            note = f"after {self.max_iterations:,} passes a probability still moves by {change:.2g}"
+        else:
             return Answer(variables, table, False, True)
-        note = f"after {self.max_iterations:,} passes a probability still moves by {change:.2g}"
         return Answer(variables, table, False, False, note=note)

@@ -48,8 +48,9 @@ def restrict(
                 unary[offsets[numbers[variable]] + code] = log_weights[slot + code]
             slot += sizes[variable]
 
-    # Room for the result. A variable's merged evidence is one factor, or more if it is extreme.
-    room, edge_room, value_room, node_room = 2 * count + 1, 2 * count, 2 * offsets[count] + 1, 0
+    # Room for the result. A variable's merged evidence is one factor, or more if it is extreme:
+    # up to three for a likelihood, and two more for each factor that is merged into it.
+    room, edge_room, value_room, node_room = 3 * count + 1, 3 * count, 3 * offsets[count] + 1, 0
     for factor in range(len(roots)):
         if factors[factor] == kind:
             cells, widest = 1.0, 1

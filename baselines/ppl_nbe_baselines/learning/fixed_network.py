@@ -11,9 +11,10 @@ from ppl_nbe.tables.column_types import Columns, Missing
 from ppl_nbe.tables.encoding import UNOBSERVED
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed
-from ppl_nbe_baselines.learning.learner import NetworkLearner, require_positive
+from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.conditionals import Table, table_shapes
 from ppl_nbe_baselines.networks.network import Network
+from ppl_nbe_baselines.settings import between, positive, whole
 
 Families = Sequence[tuple[int, ...]]
 """For each variable, the positions of its parents and then its own."""
@@ -73,9 +74,9 @@ class FixedNetwork(NetworkLearner):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn the tables from the rows of `X`, and those of `validation` if `refit` is set."""
-        require_positive(max_iter=self.max_iter, tol=self.tol)
-        if self.pseudo_count != 0:
-            require_positive(pseudo_count=self.pseudo_count)
+        whole("max_iter", self.max_iter, 1)
+        positive("tol", self.tol)
+        between("pseudo_count", self.pseudo_count, 0)
         schema, codes = self._encode_together(X, validation)
         families = _families(schema, getattr(self.edges, "edges", self.edges))
         counts = count_families(schema, families, codes)

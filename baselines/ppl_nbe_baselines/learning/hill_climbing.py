@@ -7,7 +7,8 @@ from ppl_nbe.limits import MAX_HILL_CLIMB_VARIABLES
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
-from ppl_nbe_baselines.learning.learner import NetworkLearner, require_positive
+from ppl_nbe_baselines.learning.learner import NetworkLearner
+from ppl_nbe_baselines.settings import positive, whole
 
 
 class HillClimbNetwork(NetworkLearner):
@@ -42,9 +43,9 @@ class HillClimbNetwork(NetworkLearner):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from the rows of `X`, and those of `validation` if `refit` is set."""
-        require_positive(pseudo_count=self.pseudo_count)
+        positive("pseudo_count", self.pseudo_count)
         if self.max_parents is not None:
-            require_positive(max_parents=self.max_parents)
+            whole("max_parents", self.max_parents, 1)
         schema, codes = self._encode_together(X, validation)
         if len(schema) > MAX_HILL_CLIMB_VARIABLES:
             raise Declined(

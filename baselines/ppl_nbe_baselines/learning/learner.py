@@ -62,9 +62,3 @@ class NetworkLearner(DensityMixin, BaseEstimator):
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return frames[0] if len(frames) == 1 else pd.concat(frames)[frames[0].columns]
-
-
-def require_positive(**settings: Any) -> None:
-    for name, value in settings.items():
-        if not (isinstance(value, int | float | np.number) and 0 < value < np.inf):
-            raise InputError(f"{name} must be a positive number, not {value!r}")

@@ -10,8 +10,9 @@ from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed, hold_out
 from ppl_nbe_baselines.learning.forest import Forest
-from ppl_nbe_baselines.learning.learner import NetworkLearner, require_positive
+from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.network import Network
+from ppl_nbe_baselines.settings import between, positive, whole
 
 KAPPAS = (0.0001, 0.001, 0.01, 0.1, 1.0)
 
@@ -120,16 +121,14 @@ class TreeNetwork(NetworkLearner):
         return forest.network(self.shrinkage)
 
     def _forest(self, schema: Schema, codes: np.ndarray) -> Forest:
-        return Forest(schema, codes, float(self.pseudo_count), int(np.ceil(self.min_rows)))
+        return Forest(schema, codes, float(self.pseudo_count), int(self.min_rows))
 
     def _check_settings(self) -> None:
-        require_positive(min_rows=self.min_rows, pseudo_count=self.pseudo_count)
-        if self.shrinkage != 0:
-            require_positive(shrinkage=self.shrinkage)
-        if self.kappa is not None:
-            require_positive(kappa=self.kappa)
-            if self.kappa > 1:
-                raise InputError(f"kappa must be at most 1, not {self.kappa!r}")
+        whole("min_rows", self.min_rows, 1)
+        positive("pseudo_count", self.pseudo_count)
+        between("shrinkage", self.shrinkage, 0)
+        if self.kappa is not None and positive("kappa", self.kappa) > 1:
+            raise InputError(f"kappa must be at most 1, not {self.kappa!r}")
 
 
 def _best(trials: list[_Trial]) -> _Trial:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import Declined, InputError
-from ppl_nbe.limits import MAX_BATCH_CELLS
+from ppl_nbe.arguments import generator
+from ppl_nbe.errors import InputError
 from ppl_nbe.queries.answer import state_index
 from ppl_nbe.queries.query import joint_cells
+from ppl_nbe.runtime.draws import draw_codes, require_sample_size
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.encoding import UNOBSERVED, Unknown, decode, encode
 from ppl_nbe.tables.labels import Label
@@ -145,22 +146,12 @@ class Network:
 
     def sample(self, n: int, seed: Seed = None) -> pd.DataFrame:
         """Draw `n` rows, each variable given its parents."""
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise InputError(f"the number of rows must be a whole number from 0 up, not {n!r}")
-        if int(n) * len(self.schema) > MAX_BATCH_CELLS:
-            raise Declined(
-                f"{n:,} rows of {len(self.schema):,} variables are past the limit of "
-                f"{MAX_BATCH_CELLS:,} cells in one sample; draw fewer at a time"
-            )
-        rng = np.random.default_rng(seed)
+        require_sample_size(n, len(self.schema))
+        rng = generator(seed)
         codes = np.zeros((len(self.schema), n), np.int16)
         for variable in self.order:
             conditional = self.conditionals[variable]
-            bounds = conditional.distributions.cumsum(axis=1)
-            rows = conditional.locate(codes)
-            draws = rng.random(n) * bounds[rows, -1]
-            for state_bounds in bounds.T[:-1]:
-                codes[variable] += state_bounds[rows] <= draws
+            codes[variable] = draw_codes(conditional.distributions, conditional.locate(codes), rng)
         return decode(self.schema, codes)
 
     def score(self, table: Any, unknown: Unknown = "impossible") -> float:

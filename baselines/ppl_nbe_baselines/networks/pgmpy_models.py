@@ -14,7 +14,10 @@ from ppl_nbe_baselines.networks.conditionals import Table
 def parts_of_pgmpy(model: Any) -> Parts:
     """The schema and tables of a pgmpy network. States are matched by label, never by position."""
     if not hasattr(model, "get_cpds"):
-        raise InputError(f"expected a Network or a pgmpy network, not a {type(model).__name__}")
+        raise InputError(
+            "expected a Network, a fitted network learner or a pgmpy DiscreteBayesianNetwork, "
+            f"not this {type(model).__name__}"
+        )
     cpds = {cpd.variable: cpd for cpd in model.get_cpds()}
     if lacking := [node for node in model.nodes if node not in cpds]:
         raise InputError(f"the pgmpy network has no CPD for {listing(lacking)}")

@@ -64,6 +64,15 @@ class Estimate(NamedTuple):
     note: str
 
 
+def least_stderr(ess: float) -> float:
+    """What is added, in quadrature, to a standard error that is estimated from the draws.
+
+    The draws say little of a rare state: the fewer times it comes up, the smaller both its share
+    and their spread. By the rule of three, one that never came up may still have this probability.
+    """
+    return min(0.5, 3 / ess)
+
+
 def precise(estimates: list[Estimate], stderr: float) -> bool:
     """Whether every standard error is at most `stderr`."""
     return all(estimate.stderr.max() <= stderr for estimate in estimates)

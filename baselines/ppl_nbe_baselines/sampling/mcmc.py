@@ -4,16 +4,17 @@ import math
 import time
 from typing import TYPE_CHECKING, Any, Self
 
+from ppl_nbe.arguments import require_choice
 from ppl_nbe.diagnostics.traces import indicator_dataset
-from ppl_nbe.errors import Declined, InputError, listing
+from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
 from ppl_nbe.queries.query import Given, resolve_evidence, resolve_targets
 from ppl_nbe.tables.splits import Seed
-from ppl_nbe_baselines.inference.settings import whole
 from ppl_nbe_baselines.sampling.chains.running import Chains
 from ppl_nbe_baselines.sampling.chains.verdicts import estimate
 from ppl_nbe_baselines.sampling.estimates import Estimate, precise
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, Sampler
+from ppl_nbe_baselines.settings import flag, whole
 
 if TYPE_CHECKING:
     import xarray
@@ -47,7 +48,7 @@ class MarkovChainSampler(Sampler):
         self.chains = None if chains is None else whole("chains", chains, 1, MAX_CHAINS)
         self.burn_in = whole("burn_in", burn_in, 0)
         self.draws = None if draws is None else whole("draws", draws, 1)
-        self.dispersed = dispersed
+        self.dispersed = flag("dispersed", dispersed)
         super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
 
     def trace(self, variables: Any, given: Given = None) -> "xarray.Dataset":
@@ -139,22 +140,26 @@ class Gibbs(MarkovChainSampler):
         block_cells: int = MAX_BLOCK_CELLS,
         **settings: Any,
     ):
-        self.block_cells = whole("block_cells", block_cells, 1, 2**26) if blocks else 0
+        if flag("blocks", blocks):
+            self.block_cells = whole("block_cells", block_cells, 1, 2**26)
         super().__init__(network, **settings)
 
     @classmethod
     def paper(cls, network: Any, setting: str = "1x1k", *, seed: Seed = None) -> Self:
         """One of the paper's samplers: single-site, nothing dropped, started from the parents."""
-        if setting not in PAPER_SETTINGS:
-            raise InputError(f"the paper's settings are {listing(PAPER_SETTINGS)}, not {setting!r}")
+        require_choice("the paper's setting", setting, *PAPER_SETTINGS)
         chains, burn_in, draws = PAPER_SETTINGS[setting]
-        plain: dict[str, Any] = {
-            "blocks": False,
-            "dispersed": False,
-            "prune": False,
-            "prior_count": 1,
-        }
-        return cls(network, chains=chains, burn_in=burn_in, draws=draws, seed=seed, **plain)
+        return cls(
+            network,
+            chains=chains,
+            burn_in=burn_in,
+            draws=draws,
+            seed=seed,
+            blocks=False,
+            dispersed=False,
+            prune=False,
+            prior_count=1,
+        )
 
 
 class MetropolisHastings(MarkovChainSampler):

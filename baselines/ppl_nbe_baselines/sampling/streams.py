@@ -4,20 +4,10 @@ import hashlib
 
 import numpy as np
 
-from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe.tables.splits import Seed
 
 STEP = np.uint64(0x9E3779B97F4A7C15)
 """What a stream's counter advances by for each number."""
-
-
-def secret(seed: Seed) -> bytes:
-    """The bytes from which all of an engine's streams are derived."""
-    try:
-        return np.random.default_rng(seed).bytes(16)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}") from None
 
 
 def counters(key: bytes, count: int) -> np.ndarray:

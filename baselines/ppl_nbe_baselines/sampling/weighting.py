@@ -15,12 +15,12 @@ from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import NONE, extremes
-from ppl_nbe_baselines.inference.settings import whole
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
-from ppl_nbe_baselines.sampling.estimates import Estimate, precise
+from ppl_nbe_baselines.sampling.estimates import Estimate, least_stderr, precise
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, Job, Sampler
 from ppl_nbe_baselines.sampling.streams import counters
+from ppl_nbe_baselines.settings import whole
 
 MAX_UNSEEN_SHARE = 0.01
 """The most that one more draw, of the greatest weight possible, may add to a converged answer."""
@@ -113,21 +113,20 @@ class _WeightedCounts:
             shrink = math.exp(self.log_unit - high)
             self.weights *= shrink
             self.squares *= shrink**2
-            self.total, self.total_of_squares = (
-                self.total * shrink,
-                self.total_of_squares * shrink**2,
-            )
+            self.total *= shrink
+            self.total_of_squares *= shrink**2
         self.log_unit = max(self.log_unit, high)
         weights = np.exp(log_weights - self.log_unit)
         total, of_squares = _count(codes, weights, self.offsets, self.weights, self.squares)
-        self.total, self.total_of_squares = self.total + total, self.total_of_squares + of_squares
+        self.total += total
+        self.total_of_squares += of_squares
 
     def estimates(self, log_bound: float) -> list[Estimate]:
         """An estimate a distribution, given the log of a weight that no draw can exceed."""
         ess = self.total**2 / self.total_of_squares
         unseen = math.exp(min(0.0, log_bound - self.log_unit - math.log(self.total)))
         converged: bool | None = True
-        note, floor = "", min(0.5, 1 / ess)
+        note, floor = "", least_stderr(ess)
         if ess < MIN_ESS:
             converged = False
             note = f"the effective sample size of the weights is {ess:.0f}, below {MIN_ESS}"

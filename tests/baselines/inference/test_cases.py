@@ -11,7 +11,13 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import binary_network, random_network, random_query, wide_tree_network
+from random_networks import (
+    binary_network,
+    random_network,
+    random_query,
+    schema_of,
+    wide_tree_network,
+)
 
 FAMILIES = {"A": ("", 0.3), "B": ("A", [0.2, 0.9]), "C": ("A", [0.1, 0.6])}
 N = binary_network(**FAMILIES)
@@ -230,3 +236,11 @@ def test_answers_do_not_depend_on_threads_earlier_queries_or_the_process(make):
 def test_bad_settings_are_named(engine, setting):
     with pytest.raises(nbe.InputError, match=next(iter(setting))):
         engine(N, **setting)
+
+
+@pytest.mark.parametrize("make", [bn.Exact, bn.Gibbs])
+def test_odds_longer_than_a_float_are_not_impossible(make):
+    odds = {0: 1e200, 1: 1e-200}
+    assert make(binary_network(A=("", 1.0))).query("A", {"A": odds})[1] == pytest.approx(1)
+    lopsided = bn.MarkovNetwork(schema_of([2]), (bn.Factor((0,), np.array([*odds.values()])),))
+    assert make(lopsided).query("v0", {"v0": 1})[1] == pytest.approx(1)

@@ -48,6 +48,15 @@ def test_messages_that_have_not_settled_warn():
     assert answer.converged is False
 
 
+def test_a_zero_that_is_outvoted_past_the_cut_off_warns():
+    children = {f"c{i}": ("A", [0.9, 0.1]) for i in range(400)}
+    engine, given = bn.LoopyBP(binary_network(A=("", 1.0), **children)), dict.fromkeys(children, 1)
+    with pytest.warns(nbe.ConvergenceWarning, match="cut off"):
+        engine.query("A", given)
+    with pytest.warns(nbe.ConvergenceWarning, match="1 of 1"):
+        engine.query_many("A", pd.DataFrame([given]))
+
+
 def test_the_papers_setting_stops_sooner():
     grid = ising(6, 0.3, 0.05)
     gap = abs(bn.LoopyBP.paper(grid).query("v14")[1] - bn.LoopyBP(grid).query("v14")[1])
@@ -76,3 +85,11 @@ def test_a_batch_names_its_impossible_row():
     rows = pd.DataFrame({"A": [0, 1, 1], "B": [0, 0, 1]}, index=["ok", "bad", "fine"])
     with pytest.raises(nbe.ImpossibleEvidence, match="'bad'"):
         bn.LoopyBP(network).query_many("C", rows)
+
+
+def test_damped_messages_are_not_settled_while_long_odds_are_still_coming_in():
+    network = binary_network(A=("", 1e-20), B=("A", [0.5, 1e-20]), C=("B", [1e-20, 0.5]))
+    for damping in 0.3, 0.5, 0.8:
+        answer = bn.LoopyBP(network, damping=damping).query("A", {"A": 1, "C": 1})
+        assert answer.converged
+        assert answer[1] == pytest.approx(1, abs=1e-4)

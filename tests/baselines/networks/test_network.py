@@ -165,7 +165,7 @@ def test_a_faulty_pgmpy_network_is_refused():
         (no_edge, "'wet' has the parents"),
         (pgmpy_pair(parent_states=(0, 1)), "gives 'rain' the states 0, 1"),
         (pgmpy_pair(values=((0.9, 0.2), (0.1, 0.3))), "'wet' sums to 0.5 given rain='yes'"),
-        ("alarm.bif", "not a str"),
+        ("alarm.bif", "not this str"),
     ]:
         with pytest.raises(nbe.InputError, match=message):
             bn.Network.from_pgmpy(model)
@@ -253,3 +253,8 @@ def test_what_is_no_joint_is_refused():
             bn.Network.from_joint(bad)
     with pytest.raises(nbe.InputError, match="every variable"):
         bn.Network.from_joint(joint, ["A"])
+
+
+def test_a_bad_seed_is_refused():
+    with pytest.raises(nbe.InputError, match="seed"):
+        bn.Network.from_rows({"coin": {"heads": 0.5, "tails": 0.5}}).sample(3, seed=-1)

@@ -10,7 +10,7 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import binary_network, ising, random_network
+from random_networks import binary_network, ising, random_network, schema_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_nbe.ConvergenceWarning")
 
@@ -87,7 +87,8 @@ def test_stuck_chains_are_not_converged_even_when_they_all_agree():
     answer = bn.Gibbs.paper(network, "10x1k", seed=0).query("A", {"C": 1})
     assert answer[1] < 0.01
     assert answer.converged is False
-    assert "never moved" in answer.note
+    milder = binary_network(A=("", 1e-3), B=("A", [1e-8, 1 - 1e-8]), C=("B", [1e-3, 1 - 1e-3]))
+    assert "never moved" in bn.Gibbs.paper(milder, "10x1k", seed=0).query("A", {"C": 1}).note
     blocked = bn.Gibbs(network, seed=0).query("A", {"C": 1})
     assert blocked.converged
     assert blocked[1] == pytest.approx(0.5, abs=0.02)
@@ -140,3 +141,51 @@ def test_long_runs_on_threads_equal_those_on_one():
             with nbe.thread_limit(threads):
                 tables.append([a.table.tolist() for a in engine.marginals({"v0": 0}).values()])
         assert tables[0] == tables[1]
+
+
+@pytest.mark.parametrize(
+    ("make", "rare", "draws"),
+    [
+        (bn.MetropolisHastings, 0.008, 500),
+        (bn.Gibbs, 0.0025, 500),
+        (bn.LikelihoodWeighting, 0.005, 1000),
+    ],
+)
+def test_a_rare_state_that_is_seldom_drawn_does_not_shrink_its_own_error(make, rare, draws):
+    copied = [
+        ({"A": state}, {"usual": state == "usual", "other": state != "usual"})
+        for state in ("usual", "rare", "never")
+    ]
+    network = bn.Network.from_rows(
+        {"A": {"usual": 1 - rare, "rare": rare, "never": 0}, "B": copied}
+    )
+    target = "B" if make is bn.Gibbs else "A"  # Gibbs would give A's marginal with no noise.
+    answers = [make(network, seed=seed, draws=draws).query(target) for seed in range(600)]
+    errors = [abs(a["usual"] - (1 - rare)) / a.table_stderr[0] for a in answers]
+    assert max(errors) < 4
+
+
+@pytest.mark.parametrize("barrier", [0, 1e-30])
+def test_a_mode_behind_near_zeros_is_out_of_reach_as_one_behind_zeros_is(barrier):
+    """No start falls on (2, 2), which the evidence makes likely, and both variables move."""
+    low, high = (1 - barrier) / 2, 1 - 2 * barrier
+    network = bn.Network(
+        schema_of([3, 3, 2]),
+        (
+            bn.Table((), np.array([0.49995, 0.49995, 1e-4])),
+            bn.Table((0,), np.array([[low, low, barrier]] * 2 + [[barrier, barrier, high]])),
+            bn.Table((1,), np.array([[1 - 1e-4, 1e-4]] * 2 + [[0.1, 0.9]])),
+        ),
+    )
+    single_site = bn.Gibbs.paper(network, "10x1k", seed=0).query("v0", {"v2": 1})
+    assert single_site[2] < 0.01
+    assert single_site.converged is False
+    blocked = bn.Gibbs(network, seed=0).query("v0", {"v2": 1})
+    assert blocked.converged
+    assert blocked[2] == pytest.approx(9 / 19, abs=5 * blocked.stderr[2])
+
+
+@pytest.mark.parametrize("setting", ["blocks", "prune", "dispersed"])
+def test_a_switch_given_as_text_is_refused(setting):
+    with pytest.raises(nbe.InputError, match=f"{setting} must be True or False"):
+        bn.Gibbs(CHAIN, **{setting: "no"})

@@ -59,3 +59,22 @@ def test_a_single_chain_can_fail_but_not_pass():
 def test_bad_draws_are_refused(draws):
     with pytest.raises(nbe.InputError, match="draws"):
         nbe.diagnose(draws)
+
+
+def test_chains_that_share_none_of_many_states_fail():
+    codes = np.random.default_rng(0).integers(200, size=(4, 1000))
+    assert nbe.diagnose(codes).converged is True
+    apart = nbe.diagnose(2 * codes + [[0], [0], [1], [1]])
+    assert apart.rhat.max() < 1.01
+    assert apart.ess.min() > 400
+    assert apart.converged is False
+    assert "different states" in apart.note
+
+
+def test_continuous_draws_and_whole_traces_are_refused():
+    draws = np.random.default_rng(0).normal(size=(4, 500))
+    with pytest.raises(nbe.InputError, match="continuous"):
+        nbe.diagnose(draws)
+    with pytest.raises(nbe.InputError, match="one variable"):
+        nbe.diagnose(xarray.Dataset({"x": (("chain", "draw"), draws > 0)}))
+    assert nbe.diagnose((draws > 0) + 0.5).converged is True

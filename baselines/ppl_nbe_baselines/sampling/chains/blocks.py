@@ -22,6 +22,9 @@ from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, extre
 TIE = math.log(50)
 """A variable is tied if its neighbours may be able to change its odds more than 50-fold."""
 
+_WALL = math.log(1e9)
+"""A table whose values span more than this is as hard for a chain to cross as one with a zero."""
+
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -35,7 +38,8 @@ class Blocking(NamedTuple):
             factors of the *walkers*: the variables outside the block, which form a Markov chain.
         block: The variables that are drawn afresh in each sweep, in the order of their drawing.
         constraints: (factors,) the number of zeros in each factor of the walkers.
-        sways: (variables,) a bound on how far other walkers can move a walker's log odds.
+        sways: (variables,) a bound on how far other walkers can move a walker's log odds;
+            infinite if a zero or a near-zero joins it to them.
     """
 
     graph: FactorGraph
@@ -82,7 +86,9 @@ def _couplings(graph: FactorGraph, readers: np.ndarray) -> tuple[np.ndarray, np.
             zeros[factor] = 0
             continue
         floor = math.log(lows[factor])
-        sway = math.inf if zeros[factor] else math.log(highs[factor]) - floor
+        sway = math.log(highs[factor]) - floor
+        if zeros[factor] or sway > _WALL:
+            sway = math.inf
         for variable in scopes[bounds[factor] : bounds[factor + 1]]:
             floors[variable] += floor
             may_underflow |= floors[variable] < LOG_TINY

@@ -30,7 +30,7 @@ class Chains:
         memoryless: Whether no walker has another for a neighbour, so that Gibbs draws are
             independent from the first sweep on.
         tied: Whether some walker is tied to others, so that the chains may stick.
-        may_be_cut: Whether zeros join walkers, so that some states may be out of a chain's reach.
+        may_be_cut: Whether zeros or near-zeros join walkers, so that states may be out of reach.
     """
 
     def __init__(

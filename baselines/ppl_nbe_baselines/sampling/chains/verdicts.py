@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_nbe.diagnostics.verdict import diagnose_codes
+from ppl_nbe.diagnostics.verdict import MAX_SIDE_RHAT, diagnose_codes
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.tables.labels import Label
 from ppl_nbe_baselines.inference.graph import NONE
@@ -14,11 +14,8 @@ from ppl_nbe_baselines.sampling.chains.blocks import TIE
 from ppl_nbe_baselines.sampling.chains.running import Chains
 from ppl_nbe_baselines.sampling.chains.schedule import FIELDS, STATES, VARIABLE
 from ppl_nbe_baselines.sampling.chains.sweeps import VISIT_EVERY
-from ppl_nbe_baselines.sampling.estimates import Estimate
+from ppl_nbe_baselines.sampling.estimates import Estimate, least_stderr
 from ppl_nbe_baselines.sampling.sampler import Job
-
-MAX_WALKER_RHAT = 1.05
-"""The bound for variables that were not asked for. It is wider, since there can be thousands."""
 
 _DIAGNOSED_DRAWS = 16_384
 """Longer chains are thinned to this for R-hat and ESS, whose cost is quadratic if they stick."""
@@ -36,8 +33,10 @@ def estimate(chains: Chains, job: Job, names: Sequence[Label]) -> list[Estimate]
         diagnose_codes(codes, variable.states, mixes or len(variable.states) == 1)
         for codes, variable in zip(thinned, question.variables, strict=True)
     ]
-    # A state that was never drawn is not known to be rarer than one effective draw.
-    floors = [min(0.5, 1 / (thinning * min(each.ess.tolist()))) for each in diagnoses]
+    effective = [thinning * min(each.ess.tolist()) for each in diagnoses]
+    if chains.metropolis:
+        effective = list(map(min, effective, _fair_proposals(chains, question.sizes)))
+    floors = [least_stderr(ess) for ess in effective]
     if question.joint:
         order = job.conditioned.targets.argsort().tolist() if chains.single_site else None
         shares, variances = joint_shares(chains.record, question, order)
@@ -59,6 +58,16 @@ def estimate(chains: Chains, job: Job, names: Sequence[Label]) -> list[Estimate]
     return estimates
 
 
+def _fair_proposals(chains: Chains, sizes: list[int]) -> list[float]:
+    """For each target, the independent draws that would find a rare state as often as its chains.
+
+    Beside a state with nearly all the probability, a rare one is entered only when it is proposed,
+    once in `size` sweeps. The ESS does not show this until the chains have made several visits.
+    """
+    targets = zip(chains.record.codes, sizes, strict=True)
+    return [codes.size**2 / (size * np.bincount(codes.ravel()).max()) for codes, size in targets]
+
+
 def _doubt(chains: Chains, job: Job, names: Sequence[Label]) -> str:
     """Why the chains cannot be trusted even if the targets' draws look well mixed."""
     if chains.memoryless:
@@ -66,7 +75,7 @@ def _doubt(chains: Chains, job: Job, names: Sequence[Label]) -> str:
     if chains.may_be_cut:
         name = names[job.conditioned.position(int(chains.sways.argmax()))]
         return (
-            f"zeros tie {name!r} to other variables that are resampled one at a time, "
+            f"zeros or near-zeros tie {name!r} to variables that are resampled one at a time, "
             "so some states may be out of the chains' reach"
         )
     seen = -(-chains.draws // VISIT_EVERY)
@@ -76,7 +85,7 @@ def _doubt(chains: Chains, job: Job, names: Sequence[Label]) -> str:
     name = names[job.conditioned.position(walker)]
     if math.isnan(rhat):
         return f"{name!r} is tied to its neighbours and never moved, so the chains may be stuck"
-    return f"the chains disagree on {name!r}: R-hat is {rhat:.3f}, above {MAX_WALKER_RHAT}"
+    return f"the chains disagree on {name!r}: R-hat is {rhat:.3f}, above {MAX_SIDE_RHAT}"
 
 
 @kernel
@@ -88,7 +97,7 @@ def _worst_walker(
     Failing that, a tied walker that never moved, and NaN. Failing that, NONE.
     """
     chains, step, slot = len(visits), 0, 0
-    worst, worst_rhat, still = NONE, MAX_WALKER_RHAT, NONE
+    worst, worst_rhat, still = NONE, MAX_SIDE_RHAT, NONE
     while slot < visits.shape[1]:
         variable, size = steps[step + VARIABLE], steps[step + STATES]
         for _ in range(size):

@@ -1,8 +1,9 @@
-"""Checks on the settings of engines."""
+"""Checks on the settings of engines and learners. Each returns the setting as a plain value."""
 
 import math
 from numbers import Integral, Real
 
+from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import InputError
 
 
@@ -18,6 +19,12 @@ def whole(name: str, value: object, least: int, most: float = math.inf) -> int:
     return int(value)
 
 
+def flag(name: str, value: object) -> bool:
+    """A setting that must be True or False: the text "no" would otherwise count as true."""
+    require_choice(name, value, True, False)
+    return bool(value)
+
+
 def positive(name: str, value: object) -> float:
     """A setting that must be a finite number above zero."""
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
@@ -25,8 +32,9 @@ def positive(name: str, value: object) -> float:
     return float(value)
 
 
-def between(name: str, value: object, least: float, below: float) -> float:
+def between(name: str, value: object, least: float, below: float = math.inf) -> float:
     """A setting that must be at least one number and below another."""
     if not isinstance(value, Real) or not least <= float(value) < below:
-        raise InputError(f"{name} must be at least {least} and below {below}, not {value!r}")
+        span = f"at least {least}" + ("" if below == math.inf else f" and below {below}")
+        raise InputError(f"{name} must be a number that is {span}, not {value!r}")
     return float(value)
