@@ -1,6 +1,6 @@
 """Checks on what callers pass besides tables and queries: settings, seeds and row weights."""
 
-from collections.abc import Callable
+import math
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,24 +9,43 @@ import numpy as np
 from ppl_nbe.errors import InputError
 
 
-def require_count(name: str, value: Any) -> None:
-    """Refuse a setting that is not a whole number from 1 up."""
-    _require(name, value, Integral, lambda number: number >= 1, "a whole number from 1 up")
+def require_whole(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """A setting that must be a whole number in a range."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}")
+    return int(value)
 
 
-def require_amount(name: str, value: Any) -> None:
-    """Refuse a setting that is not a finite number from 0 up."""
-    _require(name, value, Real, lambda number: 0 <= number < np.inf, "a number from 0 up")
+def require_flag(name: str, value: object) -> bool:
+    """A setting that must be True or False: the text "no" would otherwise count as true."""
+    require_choice(name, value, True, False)
+    return bool(value)
+
+
+def require_positive(name: str, value: object) -> float:
+    """A setting that must be a finite number above zero."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def require_between(name: str, value: object, least: float = 0, below: float = math.inf) -> float:
+    """A setting that must be at least one number and below another."""
+    if not isinstance(value, Real) or not least <= float(value) < below:
+        span = f"at least {least}" + ("" if below == math.inf else f" and below {below}")
+        raise InputError(f"{name} must be a number that is {span}, not {value!r}")
+    return float(value)
 
 
 def require_choice(name: str, value: Any, *choices: Any) -> None:
     """Refuse a setting that is none of the choices."""
-    what = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
-    _require(name, value, object, choices.__contains__, what)
-
-
-def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:
-    if not isinstance(value, kind) or not holds(value):
+    if value not in choices:
+        what = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
         raise InputError(f"{name} must be {what}, not {value!r}")
 
 

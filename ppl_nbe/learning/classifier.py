@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ppl_nbe.arguments import require_amount, row_weights
+from ppl_nbe.arguments import require_between, row_weights
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning.estimator import TableEstimator
 from ppl_nbe.learning.training_set import require_squarable
@@ -54,8 +54,8 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a table and its labels, each row counting `sample_weight` times."""
-        require_amount("alpha", self.alpha)
-        require_amount("var_smoothing", self.var_smoothing)
+        require_between("alpha", self.alpha)
+        require_between("var_smoothing", self.var_smoothing)
         frame, schema, weights = self._read(X, sample_weight)
         labels = _labels(y, len(as_frame(X)))
         labels = labels[row_weights(sample_weight, len(labels)) > 0]

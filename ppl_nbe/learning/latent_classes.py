@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ppl_nbe.arguments import generator, require_amount, require_count, row_weights
+from ppl_nbe.arguments import generator, require_between, require_whole, row_weights
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import em
 from ppl_nbe.learning.estimator import (
@@ -80,9 +80,9 @@ class NaiveBayesMixture(MixtureEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table, with `sample_weight` as in `NBE.fit`. `y` is ignored."""
         for name in ("n_components", "max_iter", "n_init"):
-            require_count(name, getattr(self, name))
+            require_whole(name, getattr(self, name))
         for name in ("tol", "pseudo_count"):
-            require_amount(name, getattr(self, name))
+            require_between(name, getattr(self, name))
         frame, schema, weights = self._read(X, sample_weight)
         if self.n_components > most_components(schema):
             raise InputError(f"this table allows at most {most_components(schema):,} components")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import require_amount, require_count
+from ppl_nbe.arguments import require_between, require_whole
 from ppl_nbe.learning import em
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
@@ -33,9 +33,9 @@ class PaperRecipe:
 
     def __post_init__(self) -> None:
         if self.first_seeds is not None:
-            require_count("first_seeds", self.first_seeds)
+            require_whole("first_seeds", self.first_seeds)
         for name in ("em_tolerance", "growth_tolerance", "kept_mass", "pseudo_count"):
-            require_amount(name, getattr(self, name))
+            require_between(name, getattr(self, name))
 
 
 class Scored(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import generator, require_amount, require_choice, require_count
+from ppl_nbe.arguments import generator, require_between, require_flag, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import ensemble, nbe
 from ppl_nbe.learning.estimator import (
@@ -88,9 +88,9 @@ class NBE(MixtureEstimator):
             sample_weight: Whole numbers say how many times each row of `X` occurred. Other
                 weights are relative.
         """
-        require_amount("effort", self.effort)
-        require_count("max_components", self.max_components)
-        require_choice("refit", self.refit, True, False)
+        require_between("effort", self.effort)
+        require_whole("max_components", self.max_components)
+        require_flag("refit", self.refit)
         recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
         if recipe != "ensemble" and not isinstance(recipe, nbe.PaperRecipe):
             raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")

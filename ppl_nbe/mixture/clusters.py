@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import require_count
+from ppl_nbe.arguments import require_whole
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.merging import Pairs, closest_pairs, pool
 from ppl_nbe.mixture.model import Mixture
@@ -108,8 +108,8 @@ def find_clusters(mixture: Mixture, max_clusters: int, traits: int, separation: 
     Two clusters are distinct if the columns, summed, say at least `separation` nats about which
     of them a row is in for each nat that there is to say.
     """
-    require_count("max_clusters", max_clusters)
-    require_count("traits", traits)
+    require_whole("max_clusters", max_clusters)
+    require_whole("traits", traits)
     model = mixture.components.take(np.flatnonzero(mixture.weights))
     whole = pool(model, np.zeros(model.size, int))
     while model.size > 1:

@@ -12,7 +12,7 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 from torch import Tensor
 
-from ppl_nbe.arguments import generator, require_count
+from ppl_nbe.arguments import generator, require_whole
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_NUTS_PARAMETERS
 from ppl_nbe.mixture.components import blend
@@ -103,7 +103,7 @@ def sample_posterior(
     """
     mixture = mixture_of(mixture)
     for name, value in {"chains": chains, "burn_in": burn_in, "draws": draws}.items():
-        require_count(name, value)
+        require_whole(name, value)
     if draws < 4:
         raise InputError("a chain needs at least 4 draws")
     if mixture.n_parameters > MAX_NUTS_PARAMETERS:

@@ -8,7 +8,7 @@ import torch
 from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim.optim import PyroOptim
 
-from ppl_nbe.arguments import generator, require_amount, require_count
+from ppl_nbe.arguments import generator, require_between, require_whole
 from ppl_nbe.mixture.exact import mixture_of
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
@@ -42,9 +42,9 @@ def refine(
     hold-out part of `table`.
     """
     mixture = mixture_of(mixture)
-    require_count("steps", steps)
-    require_count("batch_size", batch_size)
-    require_amount("learning_rate", learning_rate)
+    require_whole("steps", steps)
+    require_whole("batch_size", batch_size)
+    require_between("learning_rate", learning_rate)
     rng, schema = generator(seed), mixture.schema
     train = Observations.from_table(schema, table, device)
     if validation is None:

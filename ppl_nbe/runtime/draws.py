@@ -4,6 +4,7 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_BATCH_CELLS
+from ppl_nbe.runtime.jit import kernel
 
 
 def require_sample_size(rows: int, columns: int) -> None:
@@ -17,12 +18,20 @@ def require_sample_size(rows: int, columns: int) -> None:
 
 
 def draw_codes(distributions: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A state from `distributions[row]` for each of `rows`, by bisecting its running sum."""
-    bounds = distributions.cumsum(axis=1)
-    draws = rng.random(len(rows)) * bounds[rows, -1]
-    last = bounds.shape[1] - 1
-    codes = np.zeros(len(rows), np.int64)
-    for bit in reversed(range(last.bit_length())):
-        further = np.minimum(codes + (1 << bit), last)
-        codes = np.where(bounds[rows, further - 1] <= draws, further, codes)
+    """A state from `distributions[row]` for each of `rows`."""
+    bounds = np.ascontiguousarray(distributions).cumsum(axis=1)
+    return _invert(bounds, rows, rng.random(len(rows)))
+
+
+@kernel
+def _invert(bounds: np.ndarray, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Bisect each row's running sum, with no branch on the random numbers."""
+    codes, last = np.zeros(len(rows), np.int64), bounds.shape[1] - 1
+    for i, row in enumerate(rows):
+        draw, code, left = uniforms[i] * bounds[row, last], 0, last + 1
+        while left > 1:
+            half = left // 2
+            code += half * (bounds[row, code + half - 1] <= draw)
+            left -= half
+        codes[i] = code
     return codes

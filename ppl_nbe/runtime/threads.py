@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 
-from ppl_nbe.arguments import require_count
+from ppl_nbe.arguments import require_whole
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ def thread_limit(threads: int | None) -> Iterator[None]:
     """
     if threads is None or threads == -1:
         threads = thread_count()
-    require_count("the number of threads", threads)
+    require_whole("the number of threads", threads)
     token = _limit.set(threads)
     try:
         yield

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ppl_nbe.arguments import require_flag
 from ppl_nbe.errors import ImpossibleEvidence
 from ppl_nbe.queries.engine import Engine
 from ppl_nbe.queries.query import Evidence
@@ -15,7 +16,6 @@ from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology,
 from ppl_nbe_baselines.inference.restriction import restrict
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network, as_network
-from ppl_nbe_baselines.settings import flag
 
 _NO_VARIABLES, _NO_WEIGHTS = np.empty(0, np.int64), np.empty(0)
 
@@ -54,7 +54,7 @@ class NetworkEngine(Engine):
     def __init__(self, network: Any, prune: bool = True):
         self.network = as_network(network)
         self.schema = self.network.schema
-        self.prune = flag("prune", prune)
+        self.prune = require_flag("prune", prune)
         if self.network not in _prepared:
             _prepared[self.network] = _prepare(self.network)
         self._graph, self._topology = _prepared[self.network]

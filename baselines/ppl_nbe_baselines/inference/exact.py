@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_nbe.arguments import require_positive
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_EXACT_BYTES, MAX_EXPANDED_TREE_CELLS
 from ppl_nbe.queries.answer import Answer, asked_variables
@@ -19,7 +20,6 @@ from ppl_nbe_baselines.inference.elimination.passes import (
     log_probability,
 )
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
-from ppl_nbe_baselines.settings import positive
 
 _CELL_BYTES = 8
 _WORK_A_CELL = 16
@@ -39,7 +39,7 @@ class Exact(NetworkEngine):
     """
 
     def __init__(self, network: Any, *, max_bytes: float = MAX_EXACT_BYTES):
-        self.max_bytes = positive("max_bytes", max_bytes)
+        self.max_bytes = require_positive("max_bytes", max_bytes)
         super().__init__(network)
         self._orders: dict[tuple[bytes, ...], Order] = {}
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppl_nbe.arguments import require_between, require_positive, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BP_RUNS
 from ppl_nbe.queries.answer import Answer, asked_variables
@@ -16,7 +17,6 @@ from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import FactorGraph
 from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
 from ppl_nbe_baselines.inference.propagation_rows import propagate_rows
-from ppl_nbe_baselines.settings import between, positive, whole
 
 _UNDAMPED_PASSES = 50
 _WORK_A_CALL = 20_000_000
@@ -49,9 +49,9 @@ class LoopyBP(NetworkEngine):
         max_iterations: int = 1000,
         prune: bool = True,
     ):
-        self.damping = None if damping is None else between("damping", damping, 0, 1)
-        self.tolerance = positive("tolerance", tolerance)
-        self.max_iterations = whole("max_iterations", max_iterations, 1)
+        self.damping = None if damping is None else require_between("damping", damping, 0, 1)
+        self.tolerance = require_positive("tolerance", tolerance)
+        self.max_iterations = require_whole("max_iterations", max_iterations, 1)
         super().__init__(network, prune)
 
     @classmethod

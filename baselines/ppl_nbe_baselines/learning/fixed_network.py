@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppl_nbe.arguments import require_between, require_positive, require_whole
 from ppl_nbe.errors import ConvergenceWarning, InputError
 from ppl_nbe.tables.column_types import Columns, Missing
 from ppl_nbe.tables.encoding import UNOBSERVED
@@ -14,7 +15,6 @@ from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.conditionals import Table, table_shapes
 from ppl_nbe_baselines.networks.network import Network
-from ppl_nbe_baselines.settings import between, positive, whole
 
 Families = Sequence[tuple[int, ...]]
 """For each variable, the positions of its parents and then its own."""
@@ -74,9 +74,9 @@ class FixedNetwork(NetworkLearner):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn the tables from the rows of `X`, and those of `validation` if `refit` is set."""
-        whole("max_iter", self.max_iter, 1)
-        positive("tol", self.tol)
-        between("pseudo_count", self.pseudo_count, 0)
+        require_whole("max_iter", self.max_iter, 1)
+        require_positive("tol", self.tol)
+        require_between("pseudo_count", self.pseudo_count, 0)
         schema, codes = self._encode_together(X, validation)
         families = _families(schema, getattr(self.edges, "edges", self.edges))
         counts = count_families(schema, families, codes)

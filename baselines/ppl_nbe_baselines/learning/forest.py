@@ -43,7 +43,7 @@ class Forest:
     """The trees of a network while they grow. Each starts as one leaf."""
 
     def __init__(self, schema: Schema, codes: np.ndarray, pseudo_count: float, min_rows: int):
-        _require_countable(schema)
+        _wholeable(schema)
         self.schema, self.pseudo_count, self.min_rows = schema, pseudo_count, min_rows
         self.codes, self.data = compress(schema, codes)
         self.roots = [
@@ -188,7 +188,7 @@ def _nodes(root: _Node) -> list[_Node]:
     return nodes
 
 
-def _require_countable(schema: Schema) -> None:
+def _wholeable(schema: Schema) -> None:
     widest = int(schema.sizes.argmax())
     size, slots = int(schema.sizes[widest]), int(schema.offsets[-1])
     if size * slots > MAX_TABLE_CELLS:

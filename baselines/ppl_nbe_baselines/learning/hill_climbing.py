@@ -2,13 +2,13 @@
 
 from typing import Any, Self
 
+from ppl_nbe.arguments import require_positive, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_HILL_CLIMB_VARIABLES
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
 from ppl_nbe_baselines.learning.learner import NetworkLearner
-from ppl_nbe_baselines.settings import positive, whole
 
 
 class HillClimbNetwork(NetworkLearner):
@@ -43,9 +43,9 @@ class HillClimbNetwork(NetworkLearner):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from the rows of `X`, and those of `validation` if `refit` is set."""
-        positive("pseudo_count", self.pseudo_count)
+        require_positive("pseudo_count", self.pseudo_count)
         if self.max_parents is not None:
-            whole("max_parents", self.max_parents, 1)
+            require_whole("max_parents", self.max_parents, 1)
         schema, codes = self._encode_together(X, validation)
         if len(schema) > MAX_HILL_CLIMB_VARIABLES:
             raise Declined(

@@ -2,11 +2,11 @@
 
 from typing import Any, Self
 
+from ppl_nbe.arguments import require_positive
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
 from ppl_nbe_baselines.learning.learner import NetworkLearner
-from ppl_nbe_baselines.settings import positive
 
 
 class Marginals(NetworkLearner):
@@ -39,7 +39,7 @@ class Marginals(NetworkLearner):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Count the rows of `X`, and those of `validation` if `refit` is set."""
-        positive("pseudo_count", self.pseudo_count)
+        require_positive("pseudo_count", self.pseudo_count)
         schema, codes = self._encode_together(X, validation)
         families = [(child,) for child in range(len(schema))]
         counts = count_families(schema, families, codes)

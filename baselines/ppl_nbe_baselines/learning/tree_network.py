@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from ppl_nbe.arguments import require_between, require_positive, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.schema import Schema
@@ -12,7 +13,6 @@ from ppl_nbe.tables.splits import Seed, hold_out
 from ppl_nbe_baselines.learning.forest import Forest
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.network import Network
-from ppl_nbe_baselines.settings import between, positive, whole
 
 KAPPAS = (0.0001, 0.001, 0.01, 0.1, 1.0)
 
@@ -124,10 +124,10 @@ class TreeNetwork(NetworkLearner):
         return Forest(schema, codes, float(self.pseudo_count), int(self.min_rows))
 
     def _check_settings(self) -> None:
-        whole("min_rows", self.min_rows, 1)
-        positive("pseudo_count", self.pseudo_count)
-        between("shrinkage", self.shrinkage, 0)
-        if self.kappa is not None and positive("kappa", self.kappa) > 1:
+        require_whole("min_rows", self.min_rows, 1)
+        require_positive("pseudo_count", self.pseudo_count)
+        require_between("shrinkage", self.shrinkage, 0)
+        if self.kappa is not None and require_positive("kappa", self.kappa) > 1:
             raise InputError(f"kappa must be at most 1, not {self.kappa!r}")
 
 

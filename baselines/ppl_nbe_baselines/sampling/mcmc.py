@@ -4,7 +4,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any, Self
 
-from ppl_nbe.arguments import require_choice
+from ppl_nbe.arguments import require_choice, require_flag, require_whole
 from ppl_nbe.diagnostics.traces import indicator_dataset
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
@@ -14,7 +14,6 @@ from ppl_nbe_baselines.sampling.chains.running import Chains
 from ppl_nbe_baselines.sampling.chains.verdicts import estimate
 from ppl_nbe_baselines.sampling.estimates import Estimate, precise
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, Sampler
-from ppl_nbe_baselines.settings import flag, whole
 
 if TYPE_CHECKING:
     import xarray
@@ -45,10 +44,10 @@ class MarkovChainSampler(Sampler):
         target_stderr: float | None = None,
         time_limit: float | None = None,
     ):
-        self.chains = None if chains is None else whole("chains", chains, 1, MAX_CHAINS)
-        self.burn_in = whole("burn_in", burn_in, 0)
-        self.draws = None if draws is None else whole("draws", draws, 1)
-        self.dispersed = flag("dispersed", dispersed)
+        self.chains = None if chains is None else require_whole("chains", chains, 1, MAX_CHAINS)
+        self.burn_in = require_whole("burn_in", burn_in, 0)
+        self.draws = None if draws is None else require_whole("draws", draws, 1)
+        self.dispersed = require_flag("dispersed", dispersed)
         super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
 
     def trace(self, variables: Any, given: Given = None) -> "xarray.Dataset":
@@ -140,8 +139,8 @@ class Gibbs(MarkovChainSampler):
         block_cells: int = MAX_BLOCK_CELLS,
         **settings: Any,
     ):
-        if flag("blocks", blocks):
-            self.block_cells = whole("block_cells", block_cells, 1, 2**26)
+        if require_flag("blocks", blocks):
+            self.block_cells = require_whole("block_cells", block_cells, 1, 2**26)
         super().__init__(network, **settings)
 
     @classmethod

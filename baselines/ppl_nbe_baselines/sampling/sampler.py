@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import generator
+from ppl_nbe.arguments import generator, require_between, require_positive
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.conditioning import Conditioned, NetworkEngine
 from ppl_nbe_baselines.sampling.estimates import Estimate, Question
-from ppl_nbe_baselines.settings import between, positive
 
 WORK_A_SECOND = 5e8
 """A cautious figure for table cells read. It sizes calls and budgets, and no clock adjusts it."""
@@ -50,10 +49,10 @@ class Sampler(NetworkEngine):
         time_limit: float | None,
     ):
         if prior_count is not None:
-            between("prior_count", prior_count, 0)
+            require_between("prior_count", prior_count, 0)
         for name, value in ("target_stderr", target_stderr), ("time_limit", time_limit):
             if value is not None:
-                positive(name, value)
+                require_positive(name, value)
         self.prior_count = prior_count
         self.target_stderr, self.time_limit = target_stderr, time_limit
         self._secret = generator(seed).bytes(16)

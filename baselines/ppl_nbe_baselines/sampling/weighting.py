@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_nbe.arguments import require_whole
 from ppl_nbe.diagnostics.verdict import MIN_ESS
 from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.jit import kernel
@@ -20,7 +21,6 @@ from ppl_nbe_baselines.sampling.estimates import Estimate, least_stderr, precise
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, Job, Sampler
 from ppl_nbe_baselines.sampling.streams import counters
-from ppl_nbe_baselines.settings import whole
 
 MAX_UNSEEN_SHARE = 0.01
 """The most that one more draw, of the greatest weight possible, may add to a converged answer."""
@@ -56,7 +56,7 @@ class LikelihoodWeighting(Sampler):
     ):
         if isinstance(network, MarkovNetwork):
             raise Declined("likelihood weighting needs a directed network; use Gibbs")
-        self.draws = whole("draws", draws, 1)
+        self.draws = require_whole("draws", draws, 1)
         super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
 
     def _sample(self, job: Job) -> list[Estimate]:
