@@ -13,13 +13,14 @@ from ppl_nbe.learning import em, member, outliers
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.merging import closest_pairs, pool
-from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
+from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas, thread_limit
 
 _SIZES = (4, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _ALWAYS_TRIED = 32  # Some structure, such as parity, shows only once there are enough components.
 _FEWEST_RUNS, _MOST_RUNS = 8, 32
 _ALL_RUNS_COMPONENTS = 8_192
 _ONE_RUN_WORK, _ALL_RUNS_WORK = 2.5e9, 6e9  # At an effort of 1, in the units of `_work`.
+_THREADED_WORK = 3e6  # A shorter run is mostly Python, and threads would only queue for the GIL.
 _MOST_ROWS = 100_000  # Distinct rows in one run. The last steps see all the rows.
 _WAVE_COMPONENTS = 24_000  # Components held at once. Merging is quadratic in them.
 
@@ -146,7 +147,8 @@ def _runs(
         found = member.run(sample, size, marginals, stream)
         return member.finish(found, data if on_all_rows else sample, marginals)
 
-    return parallel_map(run, rng.spawn(count))
+    with thread_limit(1 if _work(data, size) < _THREADED_WORK else None):
+        return parallel_map(run, rng.spawn(count))
 
 
 def _run_count(data: TrainingSet, size: int, effort: float) -> int:
