@@ -66,8 +66,9 @@ def _size_and_average(
 ) -> tuple[Components, list[Trial]]:
     """Choose a size with `train` and `hold_out`, and average runs of it on `rows`."""
     with single_threaded_blas():
+        tolerance = member.negligible(em.marginals(train)) / 2
         trials = try_sizes(train, hold_out, effort, rng, max_components)
-        enough = max(trial.hold_out_score for trial in trials) - member.negligible(train) / 2
+        enough = max(trial.hold_out_score for trial in trials) - tolerance
         best = next(trial for trial in trials if trial.hold_out_score >= enough)
         # More rows support more components than the trials had.
         size = min(round(best.size * len(rows) / len(train)), max_components)
@@ -91,7 +92,7 @@ def try_sizes(
         score = em.score(hold_out, blend(models, [1.0] * runs))
         best = max((trial.hold_out_score for trial in trials), default=-math.inf)
         trials.append(Trial(size, runs, score))
-        if size >= _ALWAYS_TRIED and score < best + member.negligible(train) / 2:
+        if size >= _ALWAYS_TRIED and score < best + member.negligible(marginals) / 2:
             break
     return trials
 
@@ -103,7 +104,9 @@ def average_runs(
     marginals, runs = em.marginals(rows), _run_count(rows, size, effort)
     model, sample = marginals, _sample(rows, 2_000, rng)
     # Few rows leave a model's score uncertain by far more than this, whatever its size.
-    allowed = max(member.negligible(rows), 0.03 * len(rows.schema) / math.sqrt(len(rows)))
+    allowed = max(
+        member.negligible(marginals), 0.02 * member.width(marginals) / math.sqrt(len(rows))
+    )
     for wave in blocks(runs, max(2, _WAVE_COMPONENTS // size)):
         models = _runs(rows, size, wave.stop - wave.start, marginals, rng, on_all_rows=True)
         if wave.start:

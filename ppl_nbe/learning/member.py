@@ -33,6 +33,7 @@ def run(data: TrainingSet, size: int, marginals: Components, rng: np.random.Gene
     model = em.seed(seeds, marginals, pull=rng.uniform(0.15, 0.85), spread=0.5)
     smoothing = Smoothing.initial(data)
     best, best_score, stalls = Member(model, smoothing), -math.inf, 0
+    tolerance = negligible(marginals) / 3
     for _ in range(_MOST_CYCLES):
         seen = _living(train, model)
         targets = Targets.of(train, seen, marginals)
@@ -40,7 +41,7 @@ def run(data: TrainingSet, size: int, marginals: Components, rng: np.random.Gene
         smoothing = smoothing.tuned(train, targets, seen, held)
         prior = smoothing.prior(train, targets)
         model = em.maximize(train, seen, prior)
-        stalls = 0 if score > best_score + negligible(data) / 3 else stalls + 1
+        stalls = 0 if score > best_score + tolerance else stalls + 1
         if score > best_score:
             best, best_score = Member(model, smoothing), score
         if stalls == 2:
@@ -60,12 +61,21 @@ def finish(member: Member, data: TrainingSet, marginals: Components) -> Componen
     return model
 
 
-def negligible(data: TrainingSet) -> float:
+def negligible(marginals: Components) -> float:
     """A change in mean log likelihood that is too small to work for.
 
     A row's log likelihood is a sum over columns, so its spread grows with the root of their number.
     """
-    return 0.002 * math.sqrt(len(data.schema))
+    return 0.002 * math.sqrt(width(marginals))
+
+
+def width(marginals: Components) -> float:
+    """The columns that a table amounts to: one for each nat of entropy, and for each Gaussian.
+
+    A thousand columns that are nearly always zero amount to a few.
+    """
+    probabilities = marginals.probabilities
+    return max(1.0, len(marginals.means) - float((probabilities * np.log(probabilities)).sum()))
 
 
 def _living(data: TrainingSet, model: Components) -> em.Statistics:

@@ -10,6 +10,7 @@ from sklearn.datasets import load_wine
 import ppl_nbe as nbe
 from ppl_nbe.learning import em
 from ppl_nbe.learning import nbe as recipe
+from ppl_nbe.learning.member import width
 from ppl_nbe.learning.targets import confused, regressed
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
@@ -183,3 +184,11 @@ def test_the_recipe_reproduces_table_2(data_folder, name):
         for fold in load_folds(name, data_folder)
     ]
     assert np.mean(scores) > 1.02 * find_entry(name).published["nbe"]
+
+
+def test_columns_that_are_nearly_constant_do_not_loosen_the_tolerances():
+    rng = np.random.default_rng(0)
+    coins, rare = rng.random((2_000, 10)) < 0.5, rng.random((2_000, 500)) < 1e-4
+    narrow, wide = (training_set(pd.DataFrame(x)) for x in (coins, np.hstack([coins, rare])))
+    assert width(em.marginals(narrow)) == pytest.approx(10 * np.log(2), abs=0.01)
+    assert width(em.marginals(wide)) < 8
