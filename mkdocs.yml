@@ -1,7 +1,7 @@
 site_name: ppl-nbe
 theme:
-  name: material
-  font: false
+  name: readthedocs
+  highlightjs: false
 validation:
   anchors: warn
   omitted_files: warn
@@ -23,6 +23,7 @@ nav:
   - architecture.md
   - api.md
 markdown_extensions:
+  - pycon
   - pymdownx.superfences
   - toc:
       permalink: true

@@ -147,3 +147,17 @@ def wide_tree_network(seed, parents=70, children=2):
         tests = rng.permutation(parents)
         conditionals.append(bn.Tree(tests, 2 * np.arange(parents), branches.ravel(), leaves))
     return bn.Network(schema_of([2] * (parents + children)), tuple(conditionals))
+
+
+def asia():
+    """The chest clinic of Lauritzen and Spiegelhalter (1988), with 1 for yes."""
+    return binary_network(
+        asia=("", 0.01),
+        smoke=("", 0.5),
+        tub=(["asia"], [0.01, 0.05]),
+        lung=(["smoke"], [0.01, 0.1]),
+        bronc=(["smoke"], [0.3, 0.6]),
+        either=(["lung", "tub"], [[0.0, 1], [1, 1]]),
+        xray=(["either"], [0.05, 0.98]),
+        dysp=(["bronc", "either"], [[0.1, 0.7], [0.8, 0.9]]),
+    )

@@ -12,6 +12,7 @@ import pytest
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from random_networks import (
+    asia,
     binary_network,
     random_network,
     random_query,
@@ -155,18 +156,8 @@ def test_default_gibbs_crosses_a_deterministic_table_and_single_site_says_it_can
 
 
 def test_asia_for_every_seed():
-    asia = binary_network(
-        asia=("", 0.01),
-        smoke=("", 0.5),
-        tub=(["asia"], [0.01, 0.05]),
-        lung=(["smoke"], [0.01, 0.1]),
-        bronc=(["smoke"], [0.3, 0.6]),
-        either=(["lung", "tub"], [[0.0, 1], [1, 1]]),
-        xray=(["either"], [0.05, 0.98]),
-        dysp=(["bronc", "either"], [[0.1, 0.7], [0.8, 0.9]]),
-    )
     for seed in range(30):
-        answer = bn.Gibbs(asia, seed=seed).query("lung", {"xray": 1, "dysp": 1})
+        answer = bn.Gibbs(asia(), seed=seed).query("lung", {"xray": 1, "dysp": 1})
         assert answer.converged
         assert_near(answer, 1, 0.6213)
 
