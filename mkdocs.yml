@@ -23,7 +23,6 @@ nav:
   - architecture.md
   - api.md
 markdown_extensions:
-  - pycon
   - pymdownx.superfences
   - toc:
       permalink: true

@@ -30,8 +30,9 @@ class ConvergenceWarning(UserWarning):
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote the first few items, for a message.
 
-    >>> listing("abc", most=2)
-    "'a', 'b', ..."
+    Examples:
+        >>> listing("abc", most=2)
+        "'a', 'b', ..."
     """
     shown = [repr(item) for item in islice(items, most + 1)]
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])

@@ -51,10 +51,11 @@ def diagnose(draws: Any) -> Diagnosis:
     Each state is checked on its own, since a mean of state codes can agree between chains that
     share no state.
 
-    >>> diagnose([[0, 2] * 500, [2, 0] * 500, [1] * 1000, [1] * 1000]).converged
-    False
-    >>> diagnose([["on"] * 1000] * 4).note
-    'every draw is the same state, so mixing could not be checked'
+    Examples:
+        >>> diagnose([[0, 2] * 500, [2, 0] * 500, [1] * 1000, [1] * 1000]).converged
+        False
+        >>> diagnose([["on"] * 1000] * 4).note
+        'every draw is the same state, so mixing could not be checked'
     """
     if isinstance(draws, Mapping):
         raise InputError("draws must be one variable's states; az.summary takes a whole trace")

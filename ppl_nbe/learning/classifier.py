@@ -31,10 +31,11 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
         classes_: The labels, in the order of `predict_proba`'s columns.
         mixture_: The model, with a component a class and the class as its last variable.
 
-    >>> words = pd.DataFrame({"offer": [1, 1, 0, 0], "meeting": [0, 0, 1, 0]})
-    >>> model = NaiveBayesClassifier().fit(words, ["spam", "spam", "ham", "ham"])
-    >>> round(model.mixture_.query("class", given={"offer": 1})["spam"], 2)
-    0.75
+    Examples:
+        >>> words = pd.DataFrame({"offer": [1, 1, 0, 0], "meeting": [0, 0, 1, 0]})
+        >>> model = NaiveBayesClassifier().fit(words, ["spam", "spam", "ham", "ham"])
+        >>> round(model.mixture_.query("class", given={"offer": 1})["spam"], 2)
+        0.75
     """
 
     def __init__(

@@ -47,9 +47,10 @@ class NaiveBayesMixture(MixtureEstimator):
         converged_: Whether it stopped before `max_iter`.
         log_likelihoods_: The mean log likelihood before each of those steps.
 
-    >>> rows = [["a", "x"]] * 30 + [["b", "y"]] * 10
-    >>> NaiveBayesMixture(2, random_state=0).fit(rows).mixture_.weights.round(2)
-    array([0.75, 0.25])
+    Examples:
+        >>> rows = [["a", "x"]] * 30 + [["b", "y"]] * 10
+        >>> NaiveBayesMixture(2, random_state=0).fit(rows).mixture_.weights.round(2)
+        array([0.75, 0.25])
     """
 
     def __init__(

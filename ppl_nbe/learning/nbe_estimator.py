@@ -8,7 +8,8 @@ import pandas as pd
 
 from ppl_nbe.arguments import generator, require_between, require_flag, require_whole
 from ppl_nbe.errors import InputError
-from ppl_nbe.learning import ensemble, nbe
+from ppl_nbe.learning import nbe
+from ppl_nbe.learning.ensemble import averaging
 from ppl_nbe.learning.estimator import (
     MixtureEstimator,
     most_components,
@@ -41,11 +42,12 @@ class NBE(MixtureEstimator):
         n_components_: Its size.
         history_: A table of the learner's rounds, each with its score on hold-out rows.
 
-    >>> table = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "b": [0, 1, 0, 1] * 50})
-    >>> table["xor"] = table.a ^ table.b
-    >>> model = NBE(random_state=0).fit(table)
-    >>> model.query("xor", given={"a": 1, "b": 0})[1] > 0.9
-    True
+    Examples:
+        >>> table = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "b": [0, 1, 0, 1] * 50})
+        >>> table["xor"] = table.a ^ table.b
+        >>> model = NBE(random_state=0).fit(table)
+        >>> model.query("xor", given={"a": 1, "b": 0})[1] > 0.9
+        True
     """
 
     def __init__(
@@ -102,7 +104,7 @@ class NBE(MixtureEstimator):
             if isinstance(recipe, nbe.PaperRecipe):
                 components, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
             else:
-                components, history = ensemble.learn(
+                components, history = averaging.learn(
                     train, hold_out, self.effort, rng, self.refit, most
                 )
         self._keep(train, components)

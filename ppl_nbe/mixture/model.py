@@ -28,11 +28,12 @@ class Mixture(Questions):
         means: (continuous variables, components).
         variances: (continuous variables, components).
 
-    >>> from ppl_nbe import Schema
-    >>> schema = Schema.from_states({"sky": ["clear", "grey"], "rain": [False, True]})
-    >>> mixture = Mixture(schema, [0.5, 0.5], [[0.9, 0.2], [0.1, 0.8], [1.0, 0.4], [0.0, 0.6]])
-    >>> round(mixture.query("rain", given={"sky": "grey"})[True], 4)
-    0.5333
+    Examples:
+        >>> from ppl_nbe import Schema
+        >>> schema = Schema.from_states({"sky": ["clear", "grey"], "rain": [False, True]})
+        >>> mixture = Mixture(schema, [0.5, 0.5], [[0.9, 0.2], [0.1, 0.8], [1.0, 0.4], [0.0, 0.6]])
+        >>> round(mixture.query("rain", given={"sky": "grey"})[True], 4)
+        0.5333
     """
 
     schema: Schema

@@ -40,9 +40,10 @@ def thread_limit(threads: int | None) -> Iterator[None]:
 
     No result depends on the number of threads.
 
-    >>> with thread_limit(1):
-    ...     thread_count()
-    1
+    Examples:
+        >>> with thread_limit(1):
+        ...     thread_count()
+        1
     """
     if threads is None or threads == -1:
         threads = thread_count()

@@ -56,9 +56,10 @@ def infer_schema(
         continuous: Columns that are continuous whatever they hold, or "all" the others.
         missing: With "state", the empty cells of a categorical column form one more state.
 
-    >>> schema = infer_schema(pd.DataFrame({"doors": [2, 4, 4], "price": [9.5, 12.0, 20.5]}))
-    >>> schema["doors"], schema["price"]
-    (Categorical(name='doors', states=(2, 4)), Continuous(name='price', resolution=0.1))
+    Examples:
+        >>> schema = infer_schema(pd.DataFrame({"doors": [2, 4, 4], "price": [9.5, 12.0, 20.5]}))
+        >>> schema["doors"], schema["price"]
+        (Categorical(name='doors', states=(2, 4)), Continuous(name='price', resolution=0.1))
     """
     frame = as_frame(table)
     if frame.empty:

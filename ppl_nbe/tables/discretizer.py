@@ -38,13 +38,14 @@ class Discretizer(TransformerMixin, BaseEstimator):
         edges_: The inner edges of each continuous column, by name.
         categories_: The categories of each column after binning, by name.
 
-    >>> table = pd.DataFrame({"age": [21.5, 30.0, 42.0, 67.5], "owner": ["y", "n", None, "n"]})
-    >>> Discretizer(bins=2, missing="state").fit_transform(table)
-        age      owner
-    0   <42          y
-    1   <42          n
-    2  >=42  (missing)
-    3  >=42          n
+    Examples:
+        >>> table = pd.DataFrame({"age": [21.5, 30.0, 42.0, 67.5], "owner": ["y", "n", None, "n"]})
+        >>> Discretizer(bins=2, missing="state").fit_transform(table)
+            age      owner
+        0   <42          y
+        1   <42          n
+        2  >=42  (missing)
+        3  >=42          n
     """
 
     schema_: Schema
@@ -150,8 +151,9 @@ def separating_edges(values: np.ndarray, bins: int) -> np.ndarray:
 def bin_labels(edges: np.ndarray) -> list[str]:
     """A label for each bin, with as many digits as it takes to tell the edges apart.
 
-    >>> bin_labels(np.array([0.1 + 0.2, 2500.0]))
-    ['<0.3', '0.3 to <2500', '>=2500']
+    Examples:
+        >>> bin_labels(np.array([0.1 + 0.2, 2500.0]))
+        ['<0.3', '0.3 to <2500', '>=2500']
     """
     if len(edges) == 0:
         return ["any"]

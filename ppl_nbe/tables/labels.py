@@ -44,8 +44,9 @@ def is_missing(value: object) -> bool:
 def as_number(label: Label) -> float | None:
     """The number that a cell spells: NaN if it is marked as empty, None if it is a word.
 
-    >>> [as_number(cell) for cell in (" 07 ", "12%", "-$1,200.50", "?", "seven")]
-    [7.0, 12.0, -1200.5, nan, None]
+    Examples:
+        >>> [as_number(cell) for cell in (" 07 ", "12%", "-$1,200.50", "?", "seven")]
+        [7.0, 12.0, -1200.5, nan, None]
     """
     if isinstance(label, str):
         if label.strip() in NO_NUMBER:
@@ -77,12 +78,13 @@ def tidy(label: Label) -> Label:
 def canonical(label: Label) -> Label:
     """The form shared by spellings that differ only in case, spacing or how a number is written.
 
-    >>> canonical(" Very  Low") == canonical("very low")
-    True
-    >>> len({canonical(label) for label in (1, 1.0, "1", "1.0", "01")})
-    1
-    >>> canonical("Aa") == canonical("aa")
-    False
+    Examples:
+        >>> canonical(" Very  Low") == canonical("very low")
+        True
+        >>> len({canonical(label) for label in (1, 1.0, "1", "1.0", "01")})
+        1
+        >>> canonical("Aa") == canonical("aa")
+        False
     """
     text = tidy(str(label) if isinstance(label, float) else label)
     if not isinstance(text, str) or is_genotype(text):
@@ -98,8 +100,9 @@ def canonical(label: Label) -> Label:
 def distinct_names(names: Iterable[Label]) -> list[Label]:
     """Column names, with a number added to each repeat.
 
-    >>> distinct_names(["x", "y", "x"])
-    ['x', 'y', 'x.1']
+    Examples:
+        >>> distinct_names(["x", "y", "x"])
+        ['x', 'y', 'x.1']
     """
     names = list(names)
     taken = set(names)

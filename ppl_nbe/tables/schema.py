@@ -79,9 +79,10 @@ class Schema:
     integer says "this variable is in that state". `ignored` names the columns of the training
     table that the model leaves out.
 
-    >>> schema = Schema.from_states({"rain": ["no", "yes"], "wind": [0, 1, 2]})
-    >>> schema.position("wind"), schema.slots["wind"][1]
-    (1, 3)
+    Examples:
+        >>> schema = Schema.from_states({"rain": ["no", "yes"], "wind": [0, 1, 2]})
+        >>> schema.position("wind"), schema.slots["wind"][1]
+        (1, 3)
     """
 
     variables: tuple[Variable, ...]

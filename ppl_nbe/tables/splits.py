@@ -20,8 +20,9 @@ class Split(NamedTuple):
 def hold_out_size(rows: int) -> int:
     """A third of under 3,000 training rows, a tenth of over 10,000, else 1,000.
 
-    >>> [hold_out_size(rows) for rows in (300, 5_000, 50_000)]
-    [100, 1000, 5000]
+    Examples:
+        >>> [hold_out_size(rows) for rows in (300, 5_000, 50_000)]
+        [100, 1000, 5000]
     """
     return rows // 3 if rows < 3_000 else max(1_000, rows // 10)
 

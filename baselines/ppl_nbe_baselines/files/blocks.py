@@ -31,11 +31,12 @@ class Block(NamedTuple):
 class BlockFile:
     """A file's blocks, with no comments, and with a plain word standing in for each quoted text.
 
-    >>> file = BlockFile('node a { % a comment }\\n states = ("very low" "high"); }', "%")
-    >>> file.blocks
-    [Block(line=1, heading='node a', statements=['states = ( ~0~ ~1~ )'])]
-    >>> file.labels("~0~ ~1~")
-    ['very low', 'high']
+    Examples:
+        >>> file = BlockFile('node a { % a comment }\\n states = ("very low" "high"); }', "%")
+        >>> file.blocks
+        [Block(line=1, heading='node a', statements=['states = ( ~0~ ~1~ )'])]
+        >>> file.labels("~0~ ~1~")
+        ['very low', 'high']
     """
 
     def __init__(self, text: str, line_comment: str = "//"):

@@ -31,8 +31,9 @@ _SUFFIXES = f".npz, or one of {', '.join(_TEXT_FORMATS)} with or without .gz"
 def text_format(path: PathLike) -> str | None:
     """The text format of networks that a file's name stands for, if any.
 
-    >>> text_format("ALARM.BIF.gz"), text_format("alarm.csv")
-    ('bif', None)
+    Examples:
+        >>> text_format("ALARM.BIF.gz"), text_format("alarm.csv")
+        ('bif', None)
     """
     return _TEXT_FORMATS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
 

@@ -97,8 +97,9 @@ def _scaled(values: np.ndarray) -> list[np.ndarray]:
 def table_strides(shape: tuple[int, ...] | list[int]) -> list[int]:
     """The strides of a table whose last axis varies fastest.
 
-    >>> table_strides((4, 2, 3))
-    [6, 3, 1]
+    Examples:
+        >>> table_strides((4, 2, 3))
+        [6, 3, 1]
     """
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):

@@ -39,14 +39,15 @@ class FixedNetwork(NetworkLearner):
         network_: The learned `Network`.
         n_iter_: The EM steps taken; 0 if counting was enough.
 
-    >>> import pandas as pd
-    >>> table = pd.DataFrame({"rain": [1, 1, 1, 1, 0], "wet": [1, 1, 1, 0, 0]})
-    >>> FixedNetwork([("rain", "wet")], pseudo_count=0).fit(table).network_.conditional("wet")
-    ... # doctest: +NORMALIZE_WHITESPACE
-    wet      0     1
-    rain
-    0     1.00  0.00
-    1     0.25  0.75
+    Examples:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"rain": [1, 1, 1, 1, 0], "wet": [1, 1, 1, 0, 0]})
+        >>> FixedNetwork([("rain", "wet")], pseudo_count=0).fit(table).network_.conditional("wet")
+        ... # doctest: +NORMALIZE_WHITESPACE
+        wet      0     1
+        rain
+        0     1.00  0.00
+        1     0.25  0.75
     """
 
     def __init__(

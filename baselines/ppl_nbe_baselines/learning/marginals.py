@@ -18,8 +18,9 @@ class Marginals(NetworkLearner):
         categorical, continuous: As in `infer_schema`. A continuous column is an error.
         random_state: Unused: nothing here is random.
 
-    >>> Marginals().fit([["a"], ["a"], ["b"]]).network_.conditionals[0].probabilities
-    array([0.65625, 0.34375])
+    Examples:
+        >>> Marginals().fit([["a"], ["a"], ["b"]]).network_.conditionals[0].probabilities
+        array([0.65625, 0.34375])
     """
 
     def __init__(

@@ -137,10 +137,11 @@ def _size(counts: np.ndarray, slot: int, present: np.ndarray) -> int:
 def a_branch_a_state(state_rows: np.ndarray, min_rows: int) -> np.ndarray:
     """The branch that each state takes in a split on every state, given its rows in the leaf.
 
-    >>> a_branch_a_state(np.array([20, 30, 4, 15]), min_rows=10)
-    array([0, 1, 1, 2])
-    >>> a_branch_a_state(np.array([20, 30, 4, 8]), min_rows=10)
-    array([0, 1, 2, 2])
+    Examples:
+        >>> a_branch_a_state(np.array([20, 30, 4, 15]), min_rows=10)
+        array([0, 1, 1, 2])
+        >>> a_branch_a_state(np.array([20, 30, 4, 8]), min_rows=10)
+        array([0, 1, 2, 2])
     """
     own = state_rows >= min_rows
     branches = own.cumsum() - 1

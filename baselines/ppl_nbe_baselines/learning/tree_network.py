@@ -56,9 +56,10 @@ class TreeNetwork(NetworkLearner):
         kappa_: The κ that it was learned with.
         history_: A row for each κ tried, with the hold-out score and the number of leaves.
 
-    >>> table = pd.DataFrame({"rain": [0, 1] * 50, "wet": ["no", "yes"] * 50})
-    >>> TreeNetwork(random_state=0).fit(table).network_.edges
-    [('wet', 'rain')]
+    Examples:
+        >>> table = pd.DataFrame({"rain": [0, 1] * 50, "wet": ["no", "yes"] * 50})
+        >>> TreeNetwork(random_state=0).fit(table).network_.edges
+        [('wet', 'rain')]
     """
 
     def __init__(

@@ -40,9 +40,10 @@ def conditional_frame(network: "Network", child: int) -> pd.DataFrame:
 def condition(variable: Categorical, codes: Sequence[int]) -> str:
     """The shorter way to say that a variable is in one of some states.
 
-    >>> size = Categorical("size", ("S", "M", "L", "XL"))
-    >>> condition(size, [0]), condition(size, [0, 1]), condition(size, [0, 1, 2])
-    ('= S', '= S | M', '≠ XL')
+    Examples:
+        >>> size = Categorical("size", ("S", "M", "L", "XL"))
+        >>> condition(size, [0]), condition(size, [0, 1]), condition(size, [0, 1, 2])
+        ('= S', '= S | M', '≠ XL')
     """
     others = sorted(set(range(len(variable.states))).difference(codes))
     if 0 < len(others) < len(codes):

@@ -37,12 +37,13 @@ def independent(
         first, second, given: Each a variable or a list of variables.
         tolerance: The largest difference between the two sides that counts as none.
 
-    >>> states = pd.MultiIndex.from_tuples(
-    ...     [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)], names=["x", "y", "xor"]
-    ... )
-    >>> joint = pd.Series(0.25, states)
-    >>> independent(joint, "x", "y"), independent(joint, "x", "y", given="xor")
-    (True, False)
+    Examples:
+        >>> states = pd.MultiIndex.from_tuples(
+        ...     [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)], names=["x", "y", "xor"]
+        ... )
+        >>> joint = pd.Series(0.25, states)
+        >>> independent(joint, "x", "y"), independent(joint, "x", "y", given="xor")
+        (True, False)
     """
     groups = [list(g) if isinstance(g, list | tuple | set) else [g] for g in (first, second, given)]
     if not (groups[0] and groups[1]):

@@ -69,17 +69,18 @@ class Network:
         `({parent: state}, {state: probability})` rows, or to a DataFrame like `conditional` gives.
         The first row lists the states. A row that leaves out a parent holds for all its states.
 
-        >>> network = Network.from_rows({
-        ...     "rain": {"yes": 0.2, "no": 0.8},
-        ...     "grass": [
-        ...         ({"rain": "yes"}, {"wet": 0.9, "dry": 0.1}),
-        ...         ({"rain": "no"}, {"wet": 0.3, "dry": 0.7}),
-        ...     ],
-        ... })
-        >>> network
-        Network(variables: 2, edges: 1, parameters: 3)
-          P(rain)
-          P(grass | rain)
+        Examples:
+            >>> network = Network.from_rows({
+            ...     "rain": {"yes": 0.2, "no": 0.8},
+            ...     "grass": [
+            ...         ({"rain": "yes"}, {"wet": 0.9, "dry": 0.1}),
+            ...         ({"rain": "no"}, {"wet": 0.3, "dry": 0.7}),
+            ...     ],
+            ... })
+            >>> network
+            Network(variables: 2, edges: 1, parameters: 3)
+              P(rain)
+              P(grass | rain)
         """
         return cls(*parts_of_rows(tables))
 

@@ -118,8 +118,9 @@ def catalogue() -> tuple[Entry, ...]:
 def find_entry(name: str) -> Entry:
     """The entry of this name. A name in both collections needs "paper/" or "twenty/" before it.
 
-    >>> find_entry("letter").published["nbe"], find_entry("twenty/msweb").variables
-    (-15.73, 294)
+    Examples:
+        >>> find_entry("letter").published["nbe"], find_entry("twenty/msweb").variables
+        (-15.73, 294)
     """
     found = [entry for entry in catalogue() if name in (entry.name, entry.key)]
     if len(found) > 1:

@@ -112,8 +112,9 @@ def with_options(source: Dataset | Network, **options: Any) -> Dataset | Network
 def short_name(path: PathLike) -> str:
     """A file's name without its folder and format.
 
-    >>> short_name("data/adult.train.csv.gz")
-    'adult.train'
+    Examples:
+        >>> short_name("data/adult.train.csv.gz")
+        'adult.train'
     """
     return Path(Path(path).name.removesuffix(".gz")).stem
 

@@ -52,9 +52,10 @@ class Dataset:
         states, `MISSING` included, are declared from the whole table, so that no test row has an
         unknown state.
 
-        >>> [fold] = Dataset(pd.DataFrame({"x": np.arange(100) / 7})).folds(most=1)
-        >>> [len(rows) for rows in fold], fold.train["x"].nunique()
-        ([60, 30, 10], 5)
+        Examples:
+            >>> [fold] = Dataset(pd.DataFrame({"x": np.arange(100) / 7})).folds(most=1)
+            >>> [len(rows) for rows in fold], fold.train["x"].nunique()
+            ([60, 30, 10], 5)
         """
         parts = [as_frame(p) for p in (self.table, self.validation, self.test) if p is not None]
         whole = _stack(parts)

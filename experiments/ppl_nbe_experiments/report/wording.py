@@ -16,8 +16,9 @@ SCENARIO_TITLES = {
 def figure(value: float, digits: int = 3) -> str:
     """A positive number to a few significant digits, with no exponent unless it is tiny.
 
-    >>> figure(123456.0), figure(0.0123456), figure(2e-9), figure(math.nan)
-    ('123,000', '0.0123', '2e-09', '')
+    Examples:
+        >>> figure(123456.0), figure(0.0123456), figure(2e-9), figure(math.nan)
+        ('123,000', '0.0123', '2e-09', '')
     """
     if math.isnan(value):
         return ""

@@ -10,10 +10,11 @@ _SAMPLE = 200
 def resolution(numbers: np.ndarray) -> float:
     """The spacing of the grid that sorted, distinct numbers lie on; with none, their median gap.
 
-    >>> resolution(np.array([0.1 + 0.2, 0.3, 2.5, 70.0])[[1, 0, 2, 3]])
-    0.1
-    >>> resolution(np.array([0, 5, 10, 20, 35, 40, 45, 60, 90.0]))
-    5.0
+    Examples:
+        >>> resolution(np.array([0.1 + 0.2, 0.3, 2.5, 70.0])[[1, 0, 2, 3]])
+        0.1
+        >>> resolution(np.array([0, 5, 10, 20, 35, 40, 45, 60, 90.0]))
+        5.0
     """
     sample = numbers[:: -(-len(numbers) // _SAMPLE)]
     noise = _relative_noise(sample)

@@ -33,8 +33,9 @@ _DATE = re.compile(rf"({_DAY})([T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
 def is_code_name(name: Label) -> bool:
     """Whether a column's name says that its numbers are labels and not amounts.
 
-    >>> [is_code_name(name) for name in ("ID", "store_id", "userId", "zip code", "acid")]
-    [True, True, True, True, False]
+    Examples:
+        >>> [is_code_name(name) for name in ("ID", "store_id", "userId", "zip code", "acid")]
+        [True, True, True, True, False]
     """
     return isinstance(name, str) and _CODE_NAME.fullmatch(name.strip()) is not None
 

@@ -14,8 +14,9 @@ _is_risky = re.compile(_RISKY).match
 def escaped(text: str) -> str:
     """Text that a spreadsheet shows as text, and that `unescaped` restores.
 
-    >>> [escaped(text) for text in ("=1+1", "-2.5", "-", "NA")]
-    ["'=1+1", '-2.5', '-', "'NA"]
+    Examples:
+        >>> [escaped(text) for text in ("=1+1", "-2.5", "-", "NA")]
+        ["'=1+1", '-2.5', '-', "'NA"]
     """
     return f"'{text}" if _is_risky(text) else text
 

@@ -61,8 +61,9 @@ class ReadOptions:
 def file_format(path: Path) -> str:
     """The format that a file's name announces. Any unknown ending means "csv".
 
-    >>> file_format(Path("Iris.ARFF.gz")), file_format(Path("adult.data"))
-    ('arff', 'csv')
+    Examples:
+        >>> file_format(Path("Iris.ARFF.gz")), file_format(Path("adult.data"))
+        ('arff', 'csv')
     """
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in (".xls", ".xlsb", ".ods", ".zip", ".json", ".npz"):
@@ -73,7 +74,8 @@ def file_format(path: Path) -> str:
 def option(name: str) -> str:
     """An option as Python and the command line spell it.
 
-    >>> option("skip_rows")
-    'skip_rows= (--skip-rows)'
+    Examples:
+        >>> option("skip_rows")
+        'skip_rows= (--skip-rows)'
     """
     return f"{name}= (--{name.replace('_', '-')})"

@@ -10,8 +10,8 @@ from sklearn.datasets import load_wine
 import ppl_nbe as nbe
 from ppl_nbe.learning import em
 from ppl_nbe.learning import nbe as recipe
-from ppl_nbe.learning.member import width
-from ppl_nbe.learning.targets import confused, regressed
+from ppl_nbe.learning.ensemble.member import width
+from ppl_nbe.learning.ensemble.targets import confused, regressed
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
 from ppl_nbe_experiments.datasets.catalogue import find_entry, load_folds

@@ -27,9 +27,10 @@ Given = Annotated[
 def parse_given(schema: "nbe.Schema", statements: Iterable[str] | None) -> dict[Any, Any]:
     """The `given` argument of a query. A state's own spelling wins over any other reading.
 
-    >>> schema = nbe.Schema.from_states({"x": ["a", "b", "1,5"], "y": [1, 2, 3]})
-    >>> parse_given(schema, ["x=1,5", "y=2.."])
-    {'x': '1,5', 'y': [2, 3]}
+    Examples:
+        >>> schema = nbe.Schema.from_states({"x": ["a", "b", "1,5"], "y": [1, 2, 3]})
+        >>> parse_given(schema, ["x=1,5", "y=2.."])
+        {'x': '1,5', 'y': [2, 3]}
     """
     given: dict[Any, Any] = {}
     for statement in statements or ():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.learning import em
-from ppl_nbe.learning.smoothing import Smoothing, Targets
+from ppl_nbe.learning.ensemble.smoothing import Smoothing, Targets
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 

@@ -1,4 +1,4 @@
-"""The default learner: choose a size, average many runs of it, and merge what does not pay.
+"""Choose a size, average many runs of it, and merge what does not pay.
 
 An average of mixtures is itself a mixture, so queries stay exact and linear.
 """
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.errors import InputError
-from ppl_nbe.learning import em, member, outliers
+from ppl_nbe.learning import em
+from ppl_nbe.learning.ensemble import member, outliers
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.merging import closest_pairs, pool

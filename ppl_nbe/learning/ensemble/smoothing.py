@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.learning import em
-from ppl_nbe.learning.targets import confused, regressed
+from ppl_nbe.learning.ensemble.targets import confused, regressed
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.runtime.jit import kernel

@@ -1,0 +1,1 @@
+"""The default learner: many runs of EM that tune their own smoothing, averaged."""
