@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 240
 
 lint: $(READY)
 	$(BIN)/ruff check .

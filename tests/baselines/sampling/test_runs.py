@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 import threading
 import time
 
@@ -50,7 +51,10 @@ def test_a_time_limit_ends_the_run_and_a_missed_target_is_reported(make, monkeyp
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_a_run_that_would_take_days(threads):
+def test_ctrl_c_stops_a_run_that_would_take_days(threads, request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     bn.Gibbs.paper(CHAIN).query("A")
     engine = bn.Gibbs(CHAIN, blocks=False, burn_in=10**13)
     threading.Timer(0.1, _thread.interrupt_main).start()
