@@ -67,35 +67,34 @@ def _size_and_average(
 ) -> tuple[Components, list[Trial]]:
     """Choose a size with `train` and `hold_out`, and average runs of it on `rows`."""
     with single_threaded_blas():
-        tolerance = member.negligible(em.marginals(train)) / 2
-        trials = try_sizes(train, hold_out, effort, rng, max_components)
-        enough = max(trial.hold_out_score for trial in trials) - tolerance
-        best = next(trial for trial in trials if trial.hold_out_score >= enough)
+        chosen, trials = choose_size(train, hold_out, effort, rng, max_components)
         # More rows support more components than the trials had.
-        size = min(round(best.size * len(rows) / len(train)), max_components)
+        size = min(round(chosen * len(rows) / len(train)), max_components)
         return average_runs(rows, size, effort, rng, max_components), trials
 
 
-def try_sizes(
+def choose_size(
     train: TrainingSet, hold_out: TrainingSet, effort: float, rng: np.random.Generator, most: int
-) -> list[Trial]:
-    """Score ever larger sizes until one is no better, or costs too much.
+) -> tuple[int, list[Trial]]:
+    """The smallest size that scores about as well as any, and the trials.
 
-    Each trial is an average, since averaging favours larger and sharper runs.
+    Sizes grow until one is no better, or costs too much. Each trial is an average, since averaging
+    favours larger and sharper runs.
     """
     trials: list[Trial] = []
     marginals, hold_out = em.marginals(train), _sample(hold_out, _MOST_ROWS // 4, rng)
+    best, tolerance = -math.inf, member.negligible(marginals) / 2
     for size in sorted({min(size, most, len(train)) for size in _SIZES}):
         if size > _ALWAYS_TRIED and _work(train, size) > effort * _ONE_RUN_WORK:
             break
         runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 20)
         models = _runs(train, size, runs, marginals, rng, on_all_rows=False)
         score = em.score(hold_out, blend(models, [1.0] * runs))
-        best = max((trial.hold_out_score for trial in trials), default=-math.inf)
         trials.append(Trial(size, runs, score))
-        if size >= _ALWAYS_TRIED and score < best + member.negligible(marginals) / 2:
+        stalled, best = score < best + tolerance, max(best, score)
+        if stalled and size >= _ALWAYS_TRIED:
             break
-    return trials
+    return next(trial.size for trial in trials if trial.hold_out_score >= best - tolerance), trials
 
 
 def average_runs(
@@ -121,7 +120,7 @@ def average_runs(
 def compact(model: Components, sample: TrainingSet, most: int, allowed: float) -> Components:
     """Merge components down to the cap, and on for as long as the loss is within `allowed`.
 
-    No unseen rows are left to measure the loss on, so it is taken as the smaller of two cautious
+    No unseen rows are left to measure the loss on, so it is taken as the smaller of two
     estimates: the loss on training rows, and a quarter of the merges' cost.
     """
     cost = 0.0
