@@ -3,13 +3,21 @@ PYTHON312 ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint test-arviz1 docs bench
+.PHONY: demo test lint test-bounds test-arviz1 docs bench
 
 demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
 
-test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 240
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --timeout 240
+
+test: lint test-bounds
+	$(PYTEST)
+
+# The tests that reach the most kernels, with every index checked.
+test-bounds: $(READY)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/nbe/mixture tests/nbe/learning/test_em.py \
+		tests/nbe/learning/test_awkward_tables.py tests/nbe/tables/test_encoding.py \
+		tests/baselines/inference/test_cases.py tests/baselines/learning/test_tree_network.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

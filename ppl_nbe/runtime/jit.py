@@ -1,18 +1,27 @@
 """The one way that kernels are compiled."""
 
+import linecache
+import pickle
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough for LLVM to vectorise sums. The other fast-math flags assume away NaN and -inf,
 # which stand for a missing cell and for probability zero.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_LIBRARIES = {"math", "numpy"}
+
+CHECKS_BOUNDS = bool(getattr(numba.config, "BOUNDSCHECK"))  # noqa: B009
+"""Whether `NUMBA_BOUNDSCHECK=1` makes an index past an array's end an error. It slows kernels."""
 
 
 def kernel(function: Function) -> Function:
@@ -35,9 +44,9 @@ def folded(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # numba names a cache file after the function, and discards it only when the function's own
-    # file changes. Kernels imported from other files are compiled into it too.
-    for path in sorted(_imported_kernel_files(function)):
-        function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
+    # file changes. So the name also stands for everything else that is compiled into it.
+    ingredients = {*_ingredients(function), f"bounds checks: {CHECKS_BOUNDS}"}
+    function.__qualname__ += f"_{zlib.crc32(repr(sorted(ingredients)).encode()):x}"
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options)
     dispatcher = compiled(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
@@ -45,12 +54,39 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def _imported_kernel_files(function: Callable[..., Any]) -> set[str]:
-    """The other files whose kernels the module of `function` imports, directly or not."""
-    imported = [
-        value.__wrapped__
-        for value in function.__globals__.values()
-        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__")
-    ]
-    callees = {f.__code__.co_filename: f for f in imported if f.__module__ != function.__module__}
-    return set(callees).union(*map(_imported_kernel_files, callees.values()))
+def _ingredients(function: Callable[..., Any]) -> Iterator[str]:
+    """The constants, named tuples and kernels of other files that its module can reach."""
+    source = _source(function.__code__.co_filename)
+    reached = {k: v for k, v in function.__globals__.items() if not k.startswith("__")}
+    for name, module in list(reached.items()):
+        if isinstance(module, ModuleType) and module.__name__ not in _LIBRARIES:
+            used = re.findall(rf"\b{name}\.(\w+)", source)
+            reached |= {f"{name}.{member}": vars(module).get(member) for member in used}
+    callees = {}
+    for name, value in reached.items():
+        if _is_constant(value):
+            yield f"{name} = {zlib.crc32(pickle.dumps(value))}"
+        elif isinstance(value, type) and hasattr(value, "_fields"):
+            yield f"{name} = {value._fields}"
+        elif type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            callees[value.__wrapped__.__module__] = value.__wrapped__
+    callees.pop(function.__module__, None)
+    for callee in callees.values():
+        yield from _module_ingredients(callee)
+
+
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | str | bytes | np.generic | np.ndarray)
+
+
+@cache
+def _module_ingredients(callee: Callable[..., Any]) -> frozenset[str]:
+    text = _source(callee.__code__.co_filename)
+    return frozenset({str(zlib.crc32(text.encode())), *_ingredients(callee)})
+
+
+@cache
+def _source(path: str) -> str:
+    return "".join(linecache.getlines(path))

@@ -17,7 +17,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import CHECKS_BOUNDS, kernel
 
 LINE_BYTES = 64
 
@@ -68,7 +68,7 @@ class _VectorModel(models.PrimitiveModel):
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, row: Any, column: Any, lines: Any) -> Any:
-    """A constant number of cache lines from `array[row, column:]`. Nothing checks the bounds."""
+    """A constant number of cache lines from `array[row, column:]`."""
     if not isinstance(lines, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, lines.literal_value * LINE_BYTES * 8 // array.dtype.bitwidth)
@@ -193,6 +193,10 @@ def exp(typing: Any, vector: Any) -> Any:
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, args[0])
+    if CHECKS_BOUNDS:
+        last = builder.add(args[2], args[2].type(vector.lanes - 1))
+        for corner in (args[1:3], [args[1], last]):
+            cgutils.get_item_pointer(context, builder, array_type, array, corner, boundscheck=True)
     cell = cgutils.get_item_pointer(context, builder, array_type, array, args[1:3])
     return builder.bitcast(cell, context.get_value_type(vector).as_pointer())
 
