@@ -39,3 +39,9 @@ def command(capsys, *arguments):
     with pytest.raises(SystemExit) as stop:
         main([str(argument) for argument in arguments])
     return stop.value.code, *capsys.readouterr()
+
+
+def pair(rows, rng):
+    """a is a fair coin, and b copies it 95% of the time."""
+    a = rng.random(rows) < 0.5
+    return pd.DataFrame({"a": a, "b": a ^ (rng.random(rows) > 0.95)})

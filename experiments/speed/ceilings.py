@@ -50,7 +50,7 @@ def shares() -> pd.DataFrame:
         table = binned(name).drop_duplicates()
         for size in (64, 1024):
             mixture = fitted(table, size, **CODED)
-            sparse = sparsify(mixture.schema, encode(mixture.schema, table))
+            sparse = sparsify(mixture.schema.bounds, encode(mixture.schema, table))
             changes, states = len(sparse.changes) / len(table), mixture.schema.sizes[0]
             batch = Side("ours", partial(mixture.query_many, "x0", table))
             jobs = [("EM step", our_step(table, mixture)[0], 4, 0), ("batch", batch, 8, states)]

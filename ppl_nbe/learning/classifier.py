@@ -10,11 +10,13 @@ from sklearn.utils.validation import column_or_1d
 
 from ppl_nbe.arguments import require_between, row_weights
 from ppl_nbe.errors import InputError
+from ppl_nbe.learning import outliers
+from ppl_nbe.learning.columns import Missing
 from ppl_nbe.learning.estimator import TableEstimator
-from ppl_nbe.learning.training_set import require_squarable
+from ppl_nbe.mixture.leaves.gaussians import variance_floors
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.tables.column_types import Columns, Missing
-from ppl_nbe.tables.encoding import as_frame, encode
+from ppl_nbe.tables.column_types import Columns
+from ppl_nbe.tables.encoding import as_frame
 from ppl_nbe.tables.schema import Categorical, Schema
 
 
@@ -57,14 +59,13 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
         """Learn from a table and its labels, each row counting `sample_weight` times."""
         require_between("alpha", self.alpha)
         require_between("var_smoothing", self.var_smoothing)
-        frame, schema, weights = self._read(X, sample_weight)
+        schema, rows, weights, _ = self._read(X, sample_weight)
+        outliers.refuse_codes(schema, rows)
         labels = _labels(y, len(as_frame(X)))
         labels = labels[row_weights(sample_weight, len(labels)) > 0]
         self.classes_, classes = np.unique(labels, return_inverse=True)
 
-        rows, size = encode(schema, frame), len(self.classes_)
-        for measured, values in zip(schema.continuous, rows.values, strict=True):
-            require_squarable(measured, values[~np.isnan(values)])
+        size = len(self.classes_)
         tables = [
             _table(codes, len(variable.states), classes, weights, self.alpha)
             for variable, codes in zip(schema.categorical, rows.codes, strict=True)
@@ -73,7 +74,6 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
             [_moments(v, classes, weights) for v in rows.values], (-1, 2, size + 1)
         )
         variances = moments[:, 1, :-1] + self.var_smoothing * moments[:, 1, -1].max(initial=0)
-        floors = np.array([variable.resolution**2 / 12 for variable in schema.continuous])
 
         name = getattr(y, "name", None) or "class"
         while name in schema.names or name in schema.ignored:
@@ -83,7 +83,7 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
             np.bincount(classes, weights) / weights.sum(),
             np.vstack([*tables, np.eye(size)]),
             moments[:, 0, :-1],
-            np.maximum(variances, floors[:, None]),
+            np.maximum(variances, variance_floors(schema.continuous)),
         )
         return self
 

@@ -8,7 +8,8 @@ from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.counts import BLOCK, Sums, accumulate, add_slot_counts
 from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors, log_terms, tabulate
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.mixture.leaves.gaussians import Gaussians, Moments
+from ppl_nbe.mixture.leaves.tables import Tables
 from ppl_nbe.runtime.simd import aligned_zeros
 from ppl_nbe.runtime.threads import blocks, parallel_map, parallel_stream
 
@@ -26,16 +27,17 @@ class Statistics(NamedTuple):
     Attributes:
         totals: (components,) the rows.
         counts: (slots, components) the rows in each state.
-        observed: (continuous variables, components) the rows with a value.
-        means: (continuous variables, components) the mean of those values.
-        scatter: (continuous variables, components) their summed squared distance from it.
+        moments: Those of the Gaussians' values.
     """
 
     totals: np.ndarray
     counts: np.ndarray
-    observed: np.ndarray
-    means: np.ndarray
-    scatter: np.ndarray
+    moments: Moments
+
+    def where(self, kept: np.ndarray) -> "Statistics":
+        """Those of the components that a mask keeps."""
+        totals, counts, *moments = (a.compress(kept, -1) for a in (*self[:2], *self.moments))
+        return Statistics(totals, counts, Moments(*moments))
 
 
 class Prior(NamedTuple):
@@ -43,18 +45,22 @@ class Prior(NamedTuple):
 
     Attributes:
         toward: The distribution of those rows.
-        strengths: (columns,) their number for each column, the categorical ones first.
+        strengths: (columns,) their number for each column, the tables first.
     """
 
     toward: Components
     strengths: np.ndarray
 
 
-def expect(data: TrainingSet, components: Components) -> tuple[Statistics, float]:
+def expect(
+    data: TrainingSet, components: Components, sharpness: float = 1.0
+) -> tuple[Statistics, float]:
     """The E step: the components' statistics, and the rows' mean log likelihood."""
     tables = _tables(data, components)
+    if sharpness != 1:
+        tables.terms[:] *= sharpness
     present, weights = data.tally
-    slots, gaussians, size = len(components.probabilities), len(components.means), components.size
+    slots, gaussians, size = data.bounds[-1], len(tables.means), components.size
     log_likelihoods = np.empty(len(present))
 
     def gather(task: slice) -> Sums:
@@ -76,36 +82,20 @@ def expect(data: TrainingSet, components: Components) -> tuple[Statistics, float
             shortfalls += sums.shortfalls[:, :size]
             squares += sums.squares[:, :size]
 
-    observed, means, scatter = counts[slots:-1], components.means, squares
-    if gaussians:
-        shift = shortfalls / np.maximum(observed, 1e-30)
-        means, scatter = tables.means[:, :size] - shift, np.maximum(squares - shift * shortfalls, 0)
-    statistics = Statistics(counts[-1], counts[:slots], observed, means, scatter)
-    return statistics, _mean(data, log_likelihoods)
+    moments = Moments.from_sums(counts[slots:-1], tables.means[:, :size], shortfalls, squares)
+    return Statistics(counts[-1], counts[:slots], moments), _mean(data, log_likelihoods)
 
 
 def maximize(data: TrainingSet, statistics: Statistics, prior: Prior) -> Components:
     """The M step: the components that best fit the rows and the prior's imaginary rows."""
-    toward, columns = prior.toward, len(data.schema.categorical)
+    toward, tabled = prior.toward, len(data.bounds) - 1
     # A trace of the prior is the answer where a component has seen nothing.
     strengths = np.maximum(prior.strengths, 1e-12)
-    probabilities = smooth(statistics.counts, data.schema.bounds, toward.probabilities, strengths)
-    gaussians = statistics.means, statistics.scatter
-    if len(statistics.means):
-        gaussians = fit_gaussians(data, statistics, toward, strengths[columns:, None])
-    return Components(statistics.totals / statistics.totals.sum(), probabilities, *gaussians)
-
-
-def fit_gaussians(
-    data: TrainingSet, statistics: Statistics, toward: Components, imagined: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The means and variances of each component's values together with `imagined` rows."""
-    share = imagined / (statistics.observed + imagined)
-    gap = toward.means - statistics.means
-    means = statistics.means + share * gap
-    variances = share * (statistics.scatter / imagined + toward.variances + (1 - share) * gap**2)
-    # float32 cannot tell apart values that agree to seven digits.
-    return means, np.maximum(variances, np.maximum(data.variance_floors, (1e-6 * means) ** 2))
+    return Components(
+        statistics.totals / statistics.totals.sum(),
+        toward.tables.fitted(statistics.counts, strengths, data.bounds),
+        toward.gaussians.fitted(statistics.moments, strengths[tabled:], data.units.floors),
+    )
 
 
 def step(data: TrainingSet, components: Components, prior: Prior) -> Components:
@@ -138,15 +128,18 @@ def marginals(data: TrainingSet, pseudo_count: float = 0.1) -> Components:
 
     The pseudo-count for each state keeps a state that is declared, but in no row, possible.
     """
-    sizes, gaussians = np.diff(data.schema.bounds), len(data.schema.continuous)
-    uniform = np.repeat(1 / sizes, sizes)[:, None]
-    flat = Components(np.ones(1), uniform, np.zeros((gaussians, 1)), np.ones((gaussians, 1)))
-    return step(data, flat, Prior(flat, np.r_[pseudo_count * sizes, np.zeros(gaussians)]))
+    gaussians = len(data.distinct.values)
+    flat = Components(np.ones(1), Tables.uniform(data.bounds), Gaussians.standard(gaussians))
+    seen, _ = expect(data, flat)
+    strengths = np.r_[pseudo_count * np.diff(data.bounds), np.zeros(gaussians)]
+    if not pseudo_count:
+        flat = flat._replace(tables=flat.tables.only_where(seen.counts > 0, data.bounds))
+    return maximize(data, seen, Prior(flat, strengths))
 
 
 def marginal_prior(data: TrainingSet, strength: float) -> Prior:
     """`strength` imaginary rows a component, spread by each column's marginal."""
-    return Prior(marginals(data), np.full(len(data.schema), float(strength)))
+    return Prior(marginals(data, 0.1 * bool(strength)), np.full(len(data.schema), float(strength)))
 
 
 def seed(data: TrainingSet, toward: Components, pull: float, spread: float) -> Components:
@@ -156,19 +149,16 @@ def seed(data: TrainingSet, toward: Components, pull: float, spread: float) -> C
     on the row's value, with `spread` times the variance of `toward`. Empty cells follow `toward`.
     """
     seeds = data.distinct.take(data.members)
-    bounds = data.schema.bounds
-    pulls = np.where(seeds.codes >= 0, pull, 0.0)
-    probabilities = toward.probabilities * np.repeat(1 - pulls, np.diff(bounds), axis=0)
-    probabilities[bounds[:-1, None] + np.maximum(seeds.codes, 0), np.arange(len(seeds))] += pulls
-    empty = np.isnan(seeds.values)
-    means = np.where(empty, toward.means, seeds.values)
-    variances = np.maximum(toward.variances * np.where(empty, 1, spread), data.variance_floors)
-    return Components(np.full(len(seeds), 1 / len(seeds)), probabilities, means, variances)
+    return Components(
+        np.full(len(seeds), 1 / len(seeds)),
+        toward.tables.seeded(seeds.codes, pull, data.bounds),
+        toward.gaussians.seeded(seeds.values, spread, data.units.floors),
+    )
 
 
 def _tables(data: TrainingSet, components: Components) -> LogTables:
     logs = log_terms(components, np.float32)
-    return tabulate(data.sparse, logs, components.means, components.variances, _LOG_FLOOR)
+    return tabulate(data.sparse, logs, components.gaussians, _LOG_FLOOR)
 
 
 def _tasks(rows: int) -> list[slice]:
@@ -180,29 +170,3 @@ def _tasks(rows: int) -> list[slice]:
 def _mean(data: TrainingSet, log_likelihoods: np.ndarray) -> float:
     """The weighted mean of log likelihoods, with densities turned back into the original units."""
     return float((data.tally[1] * log_likelihoods).sum()) / data.total_weight - data.log_scale
-
-
-@kernel
-def smooth(
-    counts: np.ndarray, bounds: np.ndarray, toward: np.ndarray, strengths: np.ndarray
-) -> np.ndarray:
-    """(counts + strength × toward) / (the column's counts + strength), as (slots, components)."""
-    size = counts.shape[1]
-    result, scales = np.empty(counts.shape), np.empty(size)
-    for column in range(len(bounds) - 1):
-        slots, strength = range(bounds[column], bounds[column + 1]), strengths[column]
-        for c in range(size):
-            scales[c] = strength
-        for slot in slots:
-            for c in range(size):
-                scales[c] += counts[slot, c]
-        for c in range(size):
-            scales[c] = 1 / scales[c]
-        for slot in slots:
-            if toward.shape[1] == size:
-                for c in range(size):
-                    result[slot, c] = (counts[slot, c] + strength * toward[slot, c]) * scales[c]
-            else:
-                for c in range(size):
-                    result[slot, c] = (counts[slot, c] + strength * toward[slot, 0]) * scales[c]
-    return result

@@ -1,24 +1,45 @@
 """What the scikit-learn estimators share: from a raw table to a training set, and their checks."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ppl_nbe.arguments import row_weights
-from ppl_nbe.errors import Declined
-from ppl_nbe.learning.training_set import TrainingSet, as_row_counts
+from ppl_nbe.arguments import require_choice, row_weights
+from ppl_nbe.errors import Declined, InputError
+from ppl_nbe.learning.columns import Missing, mark_empty_cells, settle
+from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.exact import ExactMixture
+from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.mixture.questions import Questions
-from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
-from ppl_nbe.tables.encoding import as_fitted_frame, as_frame
+from ppl_nbe.tables.column_types import Columns, infer_schema
+from ppl_nbe.tables.encoding import Rows, as_fitted_frame, as_frame, encode, with_new_states
 from ppl_nbe.tables.schema import Schema
+from ppl_nbe.tables.weights import Weighting, as_row_counts
+
+
+class Reading(NamedTuple):
+    """The rows that have any weight, encoded; and then the last `held` of them are validation's."""
+
+    schema: Schema
+    rows: Rows
+    weights: np.ndarray
+    held: int
+
+    def training_sets(self) -> tuple[TrainingSet, TrainingSet | None]:
+        """The rows to learn from, and the validation rows if there are any."""
+        both, cut = TrainingSet.build(self.schema, self.rows), len(self.rows) - self.held
+        train, held = (
+            replace(both, members=both.members[part], weights=self.weights[part])
+            for part in (slice(cut), slice(cut, None))
+        )
+        return train, held if self.held else None
 
 
 class TableEstimator(BaseEstimator):
@@ -27,7 +48,8 @@ class TableEstimator(BaseEstimator):
     categorical: Columns
     continuous: Columns
     missing: Missing
-    mixture_: Mixture
+    mixture_: Any
+    _learns_shapes = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -39,7 +61,7 @@ class TableEstimator(BaseEstimator):
         """The columns' types as they were inferred. `schema_.to_frame()` lists them."""
         return self._fitted().schema
 
-    def _fitted(self) -> Mixture:
+    def _fitted(self) -> Any:
         try:
             return self.mixture_
         except AttributeError:
@@ -50,46 +72,69 @@ class TableEstimator(BaseEstimator):
         self._fitted()
         return as_fitted_frame(table, self._columns, type(self).__name__)
 
-    def _read(self, table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Schema, np.ndarray]:
-        """The rows that have any weight, their schema, and their weights."""
+    def _read(
+        self, table: Any, sample_weight: Any, validation: Any = None, refit: bool = True
+    ) -> Reading:
+        """Settle each column's type and shape, from the rows that may enter the parameters."""
+        require_choice("missing", self.missing, "auto", "marginalize", "state")
         frame = as_frame(table)
         weights = row_weights(sample_weight, len(frame))
         if not weights.all():
             frame, weights = frame[weights > 0], weights[weights > 0]
-        schema = infer_schema(
-            frame, categorical=self.categorical, continuous=self.continuous, missing=self.missing
-        )
+        schema = infer_schema(frame, categorical=self.categorical, continuous=self.continuous)
+        held = frame[:0]
+        if validation is not None:
+            held = as_fitted_frame(validation, frame.columns, type(self).__name__)
+            if not len(held):
+                raise InputError("the validation table has no rows")
+            schema = with_new_states(schema, held)
+        train = encode(schema, frame)
+        weights = np.r_[self._counted(weights, train), np.ones(len(held))]
+        rows = train.join(encode(schema, held)) if len(held) else train
+        seen = rows if refit else train
+        schema = settle(schema, seen, weights[: len(seen)], self.missing, self._learns_shapes)
+        mark_empty_cells(schema, rows)
         self._columns, self.n_features_in_ = frame.columns, frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = frame.columns.to_numpy(object)
-        return frame, schema, weights
+        return Reading(schema, rows, weights, len(held))
+
+    def _counted(self, weights: np.ndarray, rows: Rows) -> np.ndarray:
+        return weights
 
 
 class MixtureEstimator(Questions, DensityMixin, TableEstimator):
     """A density estimator that, once fitted, answers everything that its `mixture_` does."""
 
     random_state: Any
+    weighting: Weighting
     _frame = TableEstimator._frame
 
     @property
-    def engine(self) -> ExactMixture:
+    def engine(self) -> CompleteEngine:
         return self._fitted().engine
 
-    def _read(self, table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Schema, np.ndarray]:
-        frame, schema, weights = super()._read(table, sample_weight)
-        return frame, schema, as_row_counts(weights)
+    def infer_schema(self, X: Any, sample_weight: Any = None) -> Schema:
+        """The `schema_` that `fit` would give, with nothing else learned."""
+        return clone(self)._read(X, sample_weight).schema
+
+    def _weighting(self) -> Weighting:
+        return self.weighting
+
+    def _counted(self, weights: np.ndarray, rows: Rows) -> np.ndarray:
+        return as_row_counts(weights, rows, self.weighting)
 
     def _keep(self, data: TrainingSet, components: Components) -> None:
         """Store what was learned, heaviest component first."""
-        ordered = components.take(np.argsort(-components.weights, kind="stable"))
-        self.mixture_ = Mixture(data.schema, *data.in_original_units(ordered))
+        ordered = data.in_original_units(components.heaviest_first())
+        self.mixture_ = Mixture(data.schema, *ordered.arrays)
         self.n_components_ = components.size
 
 
 def most_components(schema: Schema) -> int:
     """The components that a mixture over this schema may have, within the limit on its size."""
-    most = MAX_PARAMETERS // (int(schema.offsets[-1]) + 2 * len(schema.continuous))
+    most = MAX_PARAMETERS // (int(schema.leaves.offsets[-1]) + 2 * len(schema.leaves.continuous))
     if not most:
         raise Declined(f"the columns have over {MAX_PARAMETERS:,} states between them")
     return most

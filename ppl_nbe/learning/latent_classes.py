@@ -8,19 +8,20 @@ import numpy as np
 
 from ppl_nbe.arguments import generator, require_between, require_whole, row_weights
 from ppl_nbe.errors import InputError
-from ppl_nbe.learning import em
-from ppl_nbe.learning.estimator import (
-    MixtureEstimator,
-    most_components,
-)
-from ppl_nbe.learning.training_set import TrainingSet, as_row_counts
+from ppl_nbe.learning import em, outliers
+from ppl_nbe.learning.columns import Missing
+from ppl_nbe.learning.estimator import MixtureEstimator, most_components
+from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.clusters import Clusters, find_clusters
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.runtime.threads import parallel_map, thread_limit
-from ppl_nbe.tables.column_types import Columns, Missing
+from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.encoding import encode
+from ppl_nbe.tables.weights import Weighting
 
 _SEED_CANDIDATES = 1_000
+_TRIAL_STEPS = 10
+_TRIAL_COMPONENTS = 48  # In all the trials of one start, so that a large mixture makes just one.
 
 
 class _Start(NamedTuple):
@@ -36,10 +37,11 @@ class NaiveBayesMixture(MixtureEstimator):
         n_components: The number of classes.
         max_iter: The most EM steps of a start.
         tol: A start stops when a step moves the mean log likelihood by less than this.
-        n_init: Starts from different seeds. The likeliest result is kept.
+        n_init: Starts from different seeds. The likeliest result is kept. Each start is itself
+            the best of some short trials, since one often settles on noise.
         pseudo_count: Imaginary rows for each class and categorical column, spread by the column's
             marginal. 0 is maximum likelihood.
-        categorical, continuous, missing, n_jobs, random_state: As in `NBE`.
+        categorical, continuous, missing, weighting, n_jobs, random_state: As in `NBE`.
 
     Attributes:
         mixture_: The model, its largest class first.
@@ -64,6 +66,7 @@ class NaiveBayesMixture(MixtureEstimator):
         categorical: Columns = None,
         continuous: Columns = None,
         missing: Missing = "marginalize",
+        weighting: Weighting = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ):
@@ -75,6 +78,7 @@ class NaiveBayesMixture(MixtureEstimator):
         self.categorical = categorical
         self.continuous = continuous
         self.missing = missing
+        self.weighting = weighting
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -84,10 +88,11 @@ class NaiveBayesMixture(MixtureEstimator):
             require_whole(name, getattr(self, name))
         for name in ("tol", "pseudo_count"):
             require_between(name, getattr(self, name))
-        frame, schema, weights = self._read(X, sample_weight)
+        schema, rows, weights, _ = self._read(X, sample_weight)
+        outliers.refuse_codes(schema, rows)
         if self.n_components > most_components(schema):
             raise InputError(f"this table allows at most {most_components(schema):,} components")
-        data = TrainingSet.build(schema, encode(schema, frame), weights)
+        data = TrainingSet.build(schema, rows, weights)
         if len(data) < self.n_components:
             raise InputError(f"too few rows: {len(data)} sample(s) for {self.n_components} classes")
         with thread_limit(self.n_jobs):
@@ -111,16 +116,25 @@ class NaiveBayesMixture(MixtureEstimator):
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Schwarz's criterion, log(rows) × parameters − 2 × log likelihood. Lower is better."""
-        rows = _row_count(X, sample_weight)
+        rows = self._row_count(X, sample_weight)
         return math.log(rows) * self._fitted().n_parameters + self._deviance(X, sample_weight)
 
     def _deviance(self, X: Any, sample_weight: Any) -> float:
-        return -2 * _row_count(X, sample_weight) * self.score(X, sample_weight=sample_weight)
+        return -2 * self._row_count(X, sample_weight) * self.score(X, sample_weight=sample_weight)
 
     def _start(self, data: TrainingSet, prior: em.Prior, rng: np.random.Generator) -> _Start:
-        model = spread_seeds(data, self.n_components, prior.toward, rng)
+        size, steps = self.n_components, min(_TRIAL_STEPS, self.max_iter - 1)
+        sample = data.split(min(len(data), max(_SEED_CANDIDATES, size)), rng)[1]
+        count = 1 if size == 1 else min(max(_TRIAL_COMPONENTS // size, 1), 12)
+        seeds = [spread_seeds(sample, size, prior.toward, rng) for _ in range(count)]
+        if count > 1 and steps:
+            trials = [self._climb(sample, prior, model, steps) for model in seeds]
+            seeds = [max(trials, key=lambda trial: trial.scores[-1]).model]
+        return self._climb(data, prior, seeds[0], self.max_iter)
+
+    def _climb(self, data: TrainingSet, prior: em.Prior, model: Components, steps: int) -> _Start:
         scores: list[float] = []
-        for _ in range(self.max_iter):
+        for _ in range(steps):
             statistics, score = em.expect(data, model)
             model = em.maximize(data, statistics, prior)
             scores.append(score)
@@ -128,17 +142,17 @@ class NaiveBayesMixture(MixtureEstimator):
                 return _Start(model, scores, True)
         return _Start(model, scores, False)
 
-
-def _row_count(table: Any, sample_weight: Any) -> float:
-    weights = row_weights(sample_weight, len(table))
-    return float(as_row_counts(weights[weights > 0]).sum())
+    def _row_count(self, table: Any, sample_weight: Any) -> float:
+        if sample_weight is None:
+            return len(table)
+        rows = encode(self.schema_, self._frame(table), unknown="missing")
+        return float(self._counted(row_weights(sample_weight, len(rows)), rows).sum())
 
 
 def spread_seeds(
-    data: TrainingSet, size: int, marginals: Components, rng: np.random.Generator
+    candidates: TrainingSet, size: int, marginals: Components, rng: np.random.Generator
 ) -> Components:
     """Seeds from rows that the seeds so far explain badly, in the manner of k-means++."""
-    candidates = data.split(min(len(data), max(_SEED_CANDIDATES, size)), rng)[1]
     present, odds = candidates.tally
     seeds: list[Components] = []
     chances, unused = odds, np.ones(len(present))

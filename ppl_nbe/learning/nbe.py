@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.arguments import require_between, require_whole
-from ppl_nbe.learning import em
+from ppl_nbe.learning import em, outliers
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
 
@@ -69,9 +69,27 @@ def learn(
     refit: bool,
     max_components: int,
 ) -> tuple[Components, list[Round]]:
-    """Grow a mixture for as long as the hold-out rows say that it helps."""
+    """The recipe's model and its rounds. Rows with a wild value get a component of their own."""
     if hold_out is None:
         train, hold_out = train.hold_out(rng)
+    rows = train.join(hold_out) if refit else train
+    far = outliers.find(rows)
+    near = train.where(~far), hold_out.where(~far)
+    if far.any() and max_components > 1 and min(map(len, near)) >= 2:
+        model, history = grow(*near, recipe, rng, max_components - 1)
+        return outliers.with_component(finish(model, rows.where(~far), recipe), rows, far), history
+    model, history = grow(train, hold_out, recipe, rng, max_components)
+    return finish(model, rows, recipe), history
+
+
+def grow(
+    train: TrainingSet,
+    hold_out: TrainingSet,
+    recipe: PaperRecipe,
+    rng: np.random.Generator,
+    max_components: int,
+) -> tuple[Components, list[Round]]:
+    """Grow a mixture for as long as the hold-out rows say that it helps."""
     prior = em.marginal_prior(train, recipe.pseudo_count)
     best = Scored(prior.toward, em.score(hold_out, prior.toward))
     history = [Round(0, 0, 1, best.score, (1,), (best.score,))]
@@ -87,7 +105,7 @@ def learn(
         if not improved(before, best.score, recipe.growth_tolerance):
             break
         k *= 2
-    return finish(best.model, train.join(hold_out) if refit else train, recipe), history
+    return best.model, history
 
 
 def add_components(

@@ -1,23 +1,18 @@
 """`NBE`: the estimator that picks a mixture's size and smoothing for itself."""
 
-from dataclasses import replace
 from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 
 from ppl_nbe.arguments import generator, require_between, require_flag, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import nbe
+from ppl_nbe.learning.columns import Missing
 from ppl_nbe.learning.ensemble import averaging
-from ppl_nbe.learning.estimator import (
-    MixtureEstimator,
-    most_components,
-)
-from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.learning.estimator import MixtureEstimator, most_components
 from ppl_nbe.runtime.threads import thread_limit
-from ppl_nbe.tables.column_types import Columns, Missing
-from ppl_nbe.tables.encoding import as_fitted_frame, encode, with_new_states
+from ppl_nbe.tables.column_types import Columns
+from ppl_nbe.tables.weights import Weighting
 
 
 class NBE(MixtureEstimator):
@@ -32,8 +27,11 @@ class NBE(MixtureEstimator):
             choose settings and stop EM.
         categorical: Columns to treat as categorical, whatever they hold; or "all".
         continuous: Columns to treat as continuous; or "all".
-        missing: "marginalize" sums out empty cells. With "state", a categorical column's empty
-            cells are one more state.
+        missing: "marginalize" sums out empty cells, and "state" makes them one more state. "auto"
+            makes them a state in each column where they say something about another column.
+        weighting: Whether `sample_weight` holds "counts" of rows or "relative" weights, such as a
+            survey's. "auto" takes small whole numbers and tables of counts as counts, fractions
+            as relative, and asks about the rest.
         n_jobs: Threads; by default, one a core. The model does not depend on it.
         random_state: A seed.
 
@@ -54,12 +52,13 @@ class NBE(MixtureEstimator):
         self,
         *,
         effort: float = 1.0,
-        max_components: int = 4096,
+        max_components: int = 2048,
         recipe: Literal["ensemble", "paper"] | nbe.PaperRecipe = "ensemble",
         refit: bool = True,
         categorical: Columns = None,
         continuous: Columns = None,
-        missing: Missing = "marginalize",
+        missing: Missing = "auto",
+        weighting: Weighting = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ):
@@ -70,6 +69,7 @@ class NBE(MixtureEstimator):
         self.categorical = categorical
         self.continuous = continuous
         self.missing = missing
+        self.weighting = weighting
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -87,8 +87,7 @@ class NBE(MixtureEstimator):
             X: A DataFrame, or a 2-D array.
             y: Ignored. Put a target in the table, and `predict` it like any column.
             validation: The caller's own hold-out rows, in place of a random part of `X`.
-            sample_weight: Whole numbers say how many times each row of `X` occurred. Other
-                weights are relative.
+            sample_weight: A weight for each row of `X`. See `weighting`.
         """
         require_between("effort", self.effort)
         require_whole("max_components", self.max_components)
@@ -97,10 +96,10 @@ class NBE(MixtureEstimator):
         if recipe != "ensemble" and not isinstance(recipe, nbe.PaperRecipe):
             raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
         rng = generator(self.random_state)
-        train, hold_out = self._training_sets(X, validation, sample_weight)
-        most = min(self.max_components, most_components(train.schema))
         history: list[Any]
         with thread_limit(self.n_jobs):
+            train, hold_out = self._read(X, sample_weight, validation, self.refit).training_sets()
+            most = min(self.max_components, most_components(train.schema))
             if isinstance(recipe, nbe.PaperRecipe):
                 components, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
             else:
@@ -111,18 +110,6 @@ class NBE(MixtureEstimator):
         self.history_ = pd.DataFrame(history).rename_axis("round")
         return self
 
-    def _training_sets(
-        self, table: Any, validation: Any, sample_weight: Any
-    ) -> tuple[TrainingSet, TrainingSet | None]:
-        frame, schema, weights = self._read(table, sample_weight)
-        if validation is None:
-            return TrainingSet.build(schema, encode(schema, frame), weights), None
-        held = as_fitted_frame(validation, frame.columns, type(self).__name__)
-        if not len(held):
-            raise InputError("the validation table has no rows")
-        schema = with_new_states(schema, held)
-        both = TrainingSet.build(schema, encode(schema, frame).join(encode(schema, held)))
-        return (
-            replace(both, members=both.members[: len(frame)], weights=weights),
-            replace(both, members=both.members[len(frame) :], weights=np.ones(len(held))),
-        )
+    @property
+    def _learns_shapes(self) -> bool:  # type: ignore[override]
+        return self.recipe == "ensemble"

@@ -1,45 +1,41 @@
 """From P(component | evidence) to the answer: the step that both of the mixture's engines share."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl_nbe.mixture.density import Density, mixed_moments
-from ppl_nbe.mixture.evidence import narrowed_density, narrowed_table
-from ppl_nbe.queries.answer import Answer, asked_variables
-from ppl_nbe.queries.query import Query
+from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.runtime.threads import blocks
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
 
+NO_EVIDENCE = Evidence(np.empty(0, int))
+
 _CACHED_CELLS = 65_536
 _FEWEST_COMPONENTS = 128  # In one product, which is short enough for Ctrl-C at the largest joint.
 
 
-def answer_from(mixture: "Mixture", posterior: np.ndarray, query: Query) -> Answer | Density:
-    """The answer to a query, given its (1, components) posterior."""
+def log_likelihoods(mixture: "Mixture", evidence: Evidence) -> np.ndarray:
+    """(components,): log P(all the evidence but its slots | component)."""
+    logs = np.zeros(mixture.n_components)
+    with np.errstate(divide="ignore", over="ignore"):
+        for position in (*evidence.likelihoods, *evidence.values, *evidence.intervals):
+            logs += mixture.leaves[position].log_likelihood(evidence)
+    return logs
+
+
+def joints_from(mixture: "Mixture", posteriors: np.ndarray, query: Query) -> np.ndarray:
+    """(rows, cells): the answer to a query for each row of (rows, components) posteriors."""
     targets, evidence, at = query
-    if not mixture.schema.sizes[targets[0]]:
-        return narrowed_density(mixture, targets[0], evidence, posterior[0])
-    tables = [narrowed_table(mixture, target, evidence) for target in targets]
+    tables: list[Any] = [mixture.leaves[target].parts(evidence) for target in targets]
+    if tables[0] is None:
+        return posteriors
     if at is None:
-        table = _joints(posterior, tables).reshape([len(table) for table in tables])
-    else:
-        cells = math.prod(table[code] for table, code in zip(tables, at, strict=True))
-        table = np.dot(posterior, cells).reshape([1] * len(at))
-    return Answer(asked_variables(mixture.schema, query), table, exact=True, converged=True)
-
-
-def answers_from(
-    mixture: "Mixture", posteriors: np.ndarray, targets: tuple[int, ...]
-) -> np.ndarray:
-    """For each row of posteriors, the targets' joint; or a continuous one's mean and deviation."""
-    if mixture.schema.sizes[targets[0]]:
-        return _joints(posteriors, [mixture.table(target) for target in targets])
-    means, scales = mixture.gaussians(targets[0])
-    return mixed_moments(posteriors, means, scales**2)
+        return _joints(posteriors, tables)
+    cell: Any = math.prod(table[code] for table, code in zip(tables, at, strict=True))
+    return posteriors @ cell[:, None]
 
 
 def _joints(posteriors: np.ndarray, tables: list[np.ndarray]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A mixture as a few clusters that a person can read."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from ppl_nbe.arguments import require_whole
 from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.leaves.leaf import Trait
 from ppl_nbe.mixture.merging import Pairs, closest_pairs, pool
 from ppl_nbe.mixture.model import Mixture
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SPECK = 0.005  # A merge that costs less than this, in nats, hides nothing worth reading.
+_FAINT = 0.02, 0.1  # A trait diverges by a tenth of its cluster's most, within these nats.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +57,7 @@ class Clusters:
         for (row, cluster), shade in np.ndenumerate(shades):
             value, within, _ = self._trait(cluster, positions[row])
             color = "white" if shade > 0.6 * shades.max() else "black"
-            text = f"{_clipped(value, 14)}\n{within}"
+            text = f"{_clipped(value, 17)}\n{within}"
             axes.text(cluster, row, text, ha="center", va="center", color=color, parse_math=False)
         names = [_clipped(str(self.mixture.schema.names[position]), 28) for position in positions]
         axes.set_yticks(range(len(names)), names, parse_math=False)
@@ -80,26 +81,15 @@ class Clusters:
         return np.argsort(-self.divergences, axis=1, kind="stable")[:, : self.traits]
 
     def _sentence(self, cluster: int, position: int) -> str:
+        faint = np.clip(self.divergences[cluster].max() / 10, *_FAINT)
+        if len(self) > 1 and self.divergences[cluster, position] < faint:
+            return ""
         value, within, overall = self._trait(cluster, position)
-        name = self.mixture.schema.names[position]
-        if self.mixture.schema.sizes[position]:
-            return f"{name} = {value}: {within} (all: {overall})"
-        return f"{name} = {value} {within} (all: {overall})"
+        colon = "" if within.startswith("±") else ":"
+        return f"{self.mixture.schema.names[position]} = {value}{colon} {within} (all: {overall})"
 
-    def _trait(self, cluster: int, position: int) -> tuple[str, str, str]:
-        """The most telling state and its share, or the mean and deviation; then that of all."""
-        mixture = self.mixture
-        if not mixture.schema.sizes[position]:
-            means, scales = mixture.gaussians(position)
-            decimals = max(0, 1 - math.floor(math.log10(scales[cluster])))
-            figures = means[cluster], scales[cluster], means @ mixture.weights
-            mean, scale, overall = (f"{figure:z,.{decimals}f}" for figure in figures)
-            return mean, f"± {scale}", overall
-        table = mixture.table(position)
-        within, everywhere = table[:, cluster], table @ mixture.weights
-        code = np.argmax(_divergence_terms(within, everywhere) + 1e-9 * within)
-        state = mixture.schema.categorical_at([position])[0].states[code]
-        return str(state), f"{within[code]:.0%}", f"{everywhere[code]:.0%}"
+    def _trait(self, cluster: int, position: int) -> Trait:
+        return self.mixture.leaves[position].trait(cluster, self.mixture.weights)
 
 
 def find_clusters(mixture: Mixture, max_clusters: int, traits: int, separation: float) -> Clusters:
@@ -123,23 +113,16 @@ def find_clusters(mixture: Mixture, max_clusters: int, traits: int, separation: 
             pairs = Pairs(*(array[alike] for array in pairs))
         count = min(len(pairs.costs), max(1, (model.size - 4 * max_clusters) // 4))
         model = pool(model, pairs.labels(count, model.size))
-    clusters = Mixture(mixture.schema, *model.take(np.argsort(-model.weights, kind="stable")))
+    clusters = Mixture(mixture.schema, *model.heaviest_first().arrays)
     return Clusters(clusters, _divergences(clusters, whole), traits)
 
 
 def _divergences(clusters: Mixture, whole: Components) -> np.ndarray:
-    schema = clusters.schema
-    divergences = np.empty((len(schema), clusters.n_components))
-    terms = _divergence_terms(clusters.probabilities, whole.probabilities)
-    divergences[schema.sizes > 0] = np.add.reduceat(terms, schema.bounds[:-1])
-    ratios = clusters.variances / whole.variances
-    shifts = (clusters.means - whole.means) ** 2 / whole.variances
-    divergences[schema.sizes == 0] = (ratios - 1 - np.log(ratios) + shifts) / 2
+    leaves, parts = clusters.schema.leaves, clusters.components
+    divergences = np.empty((len(leaves), clusters.n_components))
+    divergences[leaves.sizes > 0] = parts.tables.divergences(whole.tables, leaves.bounds)
+    divergences[leaves.sizes == 0] = parts.gaussians.divergences(whole.gaussians)
     return divergences.T
-
-
-def _divergence_terms(within: np.ndarray, everywhere: np.ndarray) -> np.ndarray:
-    return within * np.log(np.maximum(within, 1e-300) / np.maximum(everywhere, 1e-300))
 
 
 def _clipped(text: str, most: int) -> str:

@@ -1,56 +1,50 @@
-"""Exact inference in a mixture, compiled."""
+"""Exact inference in a naive Bayes mixture, compiled."""
 
 import math
-from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ppl_nbe.errors import ImpossibleEvidence, InputError
-from ppl_nbe.mixture.answers import answer_from, answers_from
-from ppl_nbe.mixture.evidence import soft_log_likelihoods
-from ppl_nbe.mixture.kernels.conditionals import condition, conditional_marginal, fill_gaps
-from ppl_nbe.mixture.kernels.posterior import fill_posteriors, log_terms, tabulate
-from ppl_nbe.mixture.kernels.sparse import sparsify
+from ppl_nbe.mixture.answers import NO_EVIDENCE, joints_from, log_likelihoods
+from ppl_nbe.mixture.engine import CompleteEngine, Use
+from ppl_nbe.mixture.kernels.conditionals import Guesses, condition, conditional_marginal, fill_gaps
+from ppl_nbe.mixture.kernels.posterior import log_terms
+from ppl_nbe.mixture.scanning import Scanner
 from ppl_nbe.queries.answer import Answer
-from ppl_nbe.queries.engine import Engine, require_possible
 from ppl_nbe.queries.query import Evidence, Given, Query, joint_cells
-from ppl_nbe.runtime.simd import aligned, aligned_zeros
-from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas
-from ppl_nbe.tables.encoding import Rows, encode
+from ppl_nbe.runtime.draws import pick
+from ppl_nbe.runtime.simd import aligned
+from ppl_nbe.runtime.threads import single_threaded_blas
+from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.schema import MISSING
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
 
-_CALL_WORK = 2_000_000_000  # Multiplications in one call of a kernel: well under a second.
-_TASK_WORK = 4_000_000  # Terms that make it worth waking another thread.
-_BLOCK_CELLS = 65_536  # Posteriors held at once: half of a typical L2 cache.
-_BATCH_ROWS = 65_536  # Rows held in sparse form at once.
 
-
-class ExactMixture(Engine):
+class ExactMixture(CompleteEngine):
     """Exact answers from a mixture, in time linear in its components and the variables named.
 
     A variable that is neither asked for nor observed sums to one, and so costs nothing.
     """
 
-    def __init__(self, mixture: "Mixture"):
-        self.mixture = mixture = mixture_of(mixture)
-        self.schema = mixture.schema
-        self._logs = log_terms(mixture.components, np.float64)
-        self._probabilities = aligned(mixture.probabilities)
-        self._shortcuts = {
-            variable.name: ((variable,), first, len(variable.states))
-            for variable, first in zip(
-                self.schema.categorical, self.schema.bounds.tolist(), strict=False
-            )
-        }
-        self._possible = np.isfinite(self._logs[:-1]).all(axis=1)
+    mixture: "Mixture"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.mixture,)  # Pickle would lose the arrays' alignment.
+    def __init__(self, mixture: "Mixture"):
+        super().__init__(mixture)
+        if not hasattr(self.mixture, "components"):
+            raise InputError("ExactMixture takes a naive Bayes mixture; use this model's .engine")
+        self._size = self.mixture.n_components
+        self._logs = log_terms(self.mixture.components, np.float64)
+        self._probabilities = aligned(self.mixture.probabilities)
+        self._scanner = Scanner(self.mixture.components, self._logs, self.leaves.bounds)
+        self._slots = {v.name: self.leaves.slots[v.name] for v in self.schema.categorical}
+        self._shortcuts = {
+            v.name: ((v,), self._slots[v.name][v.states[0]], len(v.states))
+            for v in self.schema.categorical
+        }
 
     def query(self, variables: Any, given: Given = None, *, at: Any = None) -> Any:
         """An `Answer`, or a `Density` for a continuous variable. See `Engine.query`."""
@@ -62,7 +56,7 @@ class ExactMixture(Engine):
             given = {} if given is None else given
             if at is not None or type(given) is not dict or name in given:
                 raise KeyError
-            slots = self.schema.slots
+            slots = self._slots
             observed = np.array([slots[other][state] for other, state in given.items()], np.int64)
         except (KeyError, TypeError, ValueError):
             return super().query(variables, given, at=at)
@@ -74,148 +68,98 @@ class ExactMixture(Engine):
             raise ImpossibleEvidence
         return Answer(asked, table, True, True)
 
-    def answer(self, query: Query) -> Any:
-        return self._answer_from(self.condition(query.evidence)[0], query)
+    def joint(self, query: Query) -> np.ndarray:
+        return joints_from(self.mixture, self._posterior(query.evidence), query)[0]
 
-    def answer_each(self, targets: list[int], evidence: Evidence) -> list[Any]:
-        posterior, _ = self.condition(evidence)
-        return [self._answer_from(posterior, Query((target,), evidence)) for target in targets]
+    def each(self, targets: list[int], evidence: Evidence) -> list[np.ndarray]:
+        posterior = self._posterior(evidence)
+        return [joints_from(self.mixture, posterior, Query((t,), evidence))[0] for t in targets]
 
-    def condition(self, evidence: Evidence) -> tuple[np.ndarray, float]:
+    def joints(self, targets: tuple[int, ...], rows: Rows, use: Use) -> None:
+        query = Query(targets, NO_EVIDENCE)
+
+        def answer(block: slice, posteriors: np.ndarray) -> None:
+            use(block, joints_from(self.mixture, posteriors[:, : self._size], query))
+
+        with single_threaded_blas():
+            self._scanner.scan(rows, answer, joint_cells(self.leaves, targets))
+
+    def log_evidence(self, evidence: Evidence) -> float:
+        return self._condition(evidence)[1]
+
+    def scan(self, rows: Rows, use: Use | None = None) -> np.ndarray:
+        if use is None:
+            return self._scanner.scan(rows)
+        return self._scanner.scan(rows, lambda block, padded: use(block, padded[:, : self._size]))
+
+    def fill(self, rows: Rows, recorded: Rows) -> np.ndarray:
+        guesses = self._guesses
+
+        def gaps(block: slice, posteriors: np.ndarray) -> None:
+            fill_gaps(posteriors, block.start, guesses, recorded.codes, recorded.values)
+
+        return self._scanner.scan(rows, gaps)
+
+    def draw_gaps(self, rows: Rows, evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
+        chosen, uniforms = np.empty(len(rows), int), rng.random(len(rows))
+        with np.errstate(divide="ignore"):
+            logs = [self.mixture.leaves[p].log_likelihood(evidence) for p in evidence.likelihoods]
+        gaps = rows.codes[self.leaves.ranks[list(evidence.likelihoods)]].T < 0
+
+        def choose(block: slice, posteriors: np.ndarray) -> None:
+            if logs:
+                tilts = gaps[block] @ np.maximum(logs, -1e3)
+                posteriors = posteriors * np.exp(tilts - tilts.max(axis=1, keepdims=True))
+            chosen[block] = pick(posteriors, uniforms[block])
+
+        log_likelihoods = self.scan(rows, choose)
+        self._draw_from(chosen, rows, evidence, rng)
+        return log_likelihoods
+
+    def draw(self, rows: Rows, evidence: Evidence, rng: np.random.Generator) -> None:
+        chosen = rng.choice(self._size, len(rows), p=self._posterior(evidence)[0])
+        self._draw_from(chosen, rows, evidence, rng)
+
+    def together(self, events: list[Evidence], first: slice) -> np.ndarray:
+        likelihoods = np.exp([log_likelihoods(self.mixture, event) for event in events])
+        return likelihoods[first] * self.mixture.weights @ likelihoods.T
+
+    def _condition(self, evidence: Evidence) -> tuple[np.ndarray, float]:
         """P(component | evidence) as one aligned row, and log P(evidence)."""
         logs, slots = self._logs, evidence.slots
         if not evidence.is_plain:
             logs = logs[np.append(slots, -1)]
             slots = np.arange(len(slots))
-            logs[-1, : self.mixture.n_components] += self._log_likelihoods(evidence)
-        posterior, log_evidence = condition(logs, slots)
+            logs[-1, : self._size] += log_likelihoods(self.mixture, evidence)
+        return condition(logs, slots)
+
+    def _posterior(self, evidence: Evidence) -> np.ndarray:
+        posterior, log_evidence = self._condition(evidence)
         if log_evidence == -math.inf:
             raise ImpossibleEvidence
-        return posterior, log_evidence
+        return posterior[:, : self._size]
 
-    def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
-        if repeated := _few_patterns(rows):
-            patterns, positions = repeated
-            return self.answer_rows(targets, patterns).take(positions, axis=0)
-        cells = joint_cells(self.schema, targets)
-        tables = np.empty((len(rows), cells or 2))
-
-        def use(block: slice, posteriors: np.ndarray) -> None:
-            weights = posteriors[:, : self.mixture.n_components]
-            tables[block] = answers_from(self.mixture, weights, targets)
-
-        with single_threaded_blas():
-            tables[self.scan(rows, use, cells) == -np.inf] = np.nan
-        return tables
-
-    def fill(self, rows: Rows) -> np.ndarray:
-        """Fill the rows' gaps in place, each by its mode or mean. Return each row's log P."""
-        means, bounds = aligned(self.mixture.means), self.schema.bounds
-        probabilities = self._probabilities
-        if empty := [slots[MISSING] for slots in self.schema.slots.values() if MISSING in slots]:
-            probabilities = aligned(self.mixture.probabilities)
-            probabilities[empty] = 0  # That a cell is missing is no guess at what it held.
-
-        def gaps(block: slice, posteriors: np.ndarray) -> None:
-            codes, values = rows.codes, rows.values
-            fill_gaps(posteriors, block.start, probabilities, bounds, means, codes, values)
-
-        return self.scan(rows, gaps)
-
-    def summarize(
-        self, frame: pd.DataFrame, out: np.ndarray, summary: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Fill `out` with a summary of each row's P(component | row), and return it."""
-
-        def keep(block: slice, posteriors: np.ndarray) -> None:
-            out[block] = summary(posteriors[:, : self.mixture.n_components])
-
-        rows = encode(self.schema, frame, unknown="missing")
-        require_possible(frame.index, self.scan(rows, keep) > -np.inf)
-        return out
-
-    def scan(
-        self, rows: Rows, use: Callable[[slice, np.ndarray], None] | None = None, cells: int = 0
-    ) -> np.ndarray:
-        """log P(row) for each row.
-
-        Args:
-            use: Called, from any thread, with each block of rows and its P(component | row).
-            cells: The sums over components that `use` makes for a row.
-        """
-        log_likelihoods = np.empty(len(rows))
-        for batch in blocks(len(rows), _BATCH_ROWS):
-            self._scan_batch(rows, batch, use, cells, log_likelihoods)
-        log_likelihoods[rows.impossible] = -np.inf
-        return log_likelihoods
-
-    def _scan_batch(
-        self,
-        rows: Rows,
-        batch: slice,
-        use: Callable[[slice, np.ndarray], None] | None,
-        cells: int,
-        log_likelihoods: np.ndarray,
+    def _draw_from(
+        self, chosen: np.ndarray, rows: Rows, evidence: Evidence, rng: np.random.Generator
     ) -> None:
-        mixture, count = self.mixture, batch.stop - batch.start
-        part = Rows(rows.codes[:, batch], rows.values[:, batch], rows.impossible[batch])
-        sparse = sparsify(self.schema, part, self._possible)
-        tables = tabulate(sparse, self._logs, mixture.means, mixture.variances, -np.inf)
-        row_work = self._logs.shape[1] * (
-            len(sparse.changes) // count + len(part.values) + cells + 8
-        )
-        block_rows = max(64, _BLOCK_CELLS // self._logs.shape[1])
-        block_rows = max(1, min(block_rows, count, _CALL_WORK // row_work))
-        task_rows = block_rows * -(-_TASK_WORK // (row_work * block_rows))
-        positions = np.arange(count)
+        """Draw each gap from its row's component."""
+        for leaf, size, rank in zip(
+            self.mixture.leaves, self.leaves.sizes, self.leaves.ranks, strict=True
+        ):
+            cells = rows.codes[rank] if size else rows.values[rank]
+            gaps = cells < 0 if size else np.isnan(cells)
+            if gaps.all():
+                cells[:] = leaf.draw(chosen, evidence, rng)
+            elif gaps.any():
+                cells[gaps] = leaf.draw(chosen[gaps], evidence, rng)
 
-        def work(task: slice) -> None:
-            scratch = aligned_zeros(block_rows, mixture.n_components, np.float64)
-            for start in range(task.start, task.stop, block_rows):
-                block = positions[start : start + block_rows]
-                where = slice(batch.start + start, batch.start + start + len(block))
-                fill_posteriors(tables, sparse, block, scratch, log_likelihoods[where])
-                if use is not None:
-                    use(where, scratch[: len(block)])
-
-        parallel_map(work, blocks(count, task_rows))
-
-    def _log_likelihoods(self, evidence: Evidence) -> np.ndarray:
-        """log P(all the evidence but its slots | component)."""
-        logs = soft_log_likelihoods(self.mixture, evidence)
-        if evidence.values:
-            ranks = self.schema.ranks[list(evidence.values)]
-            gaps = np.array(list(evidence.values.values()))[:, None] - self.mixture.means[ranks]
-            constants = self._logs[self.schema.offsets[-1] + ranks, : len(logs)]
-            with np.errstate(over="ignore"):
-                logs += (constants - gaps**2 / (2 * self.mixture.variances[ranks])).sum(axis=0)
-        return logs
-
-    def _answer_from(self, posterior: np.ndarray, query: Query) -> Any:
-        weights = posterior[:, : self.mixture.n_components]
-        return answer_from(self.mixture, weights, query)
-
-
-def mixture_of(model: Any) -> "Mixture":
-    """A mixture as it is, or the one that an estimator has learned."""
-    mixture: Any = getattr(model, "mixture_", model)
-    if not hasattr(mixture, "components"):
-        raise InputError(
-            f"expected a Mixture or a fitted estimator, not this {type(model).__name__}"
-        )
-    return mixture
-
-
-def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray] | None:
-    """The distinct rows and each row's place among them, if few patterns are possible."""
-    if len(rows) < 1_000 or rows.impossible.any() or not np.isnan(rows.values).all():
-        return None
-    radices = rows.codes.max(axis=1).astype(int) + 2
-    if np.log(radices).sum() > math.log(len(rows) / 2):
-        return None
-    keys = np.zeros(len(rows), np.int64)
-    for column in np.flatnonzero(radices > 1):
-        keys = keys * radices[column] + (rows.codes[column] + 1)
-    example = np.full(radices.prod(), -1)
-    example[keys] = np.arange(len(rows))
-    return rows.take(example[example >= 0]), (np.cumsum(example >= 0) - 1).take(keys)
+    @cached_property
+    def _guesses(self) -> Guesses:
+        categorical, numeric = np.flatnonzero(self.schema.sizes), self.schema.sizes == 0
+        probabilities = aligned(self.mixture.probabilities)
+        probabilities[[slots[MISSING] for slots in self._slots.values() if MISSING in slots]] = 0
+        sums = np.empty((2, numeric.sum(), self._size))
+        for rank, position in enumerate(np.flatnonzero(numeric)):
+            sums[:, rank] = self.mixture.leaves[position].expectations()
+        slots = self.leaves.offsets[categorical], self.leaves.offsets[categorical + 1]
+        return Guesses(probabilities, *slots, aligned(sums[0]), aligned(sums[1]))

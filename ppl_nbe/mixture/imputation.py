@@ -1,28 +1,40 @@
 """Filling a table's empty cells, and leaving the rest of it as it was."""
 
+import datetime
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_integer_dtype
 
-from ppl_nbe.mixture.exact import ExactMixture
+from ppl_nbe.mixture.answers import NO_EVIDENCE
+from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.queries.engine import require_possible
-from ppl_nbe.tables.encoding import UNOBSERVED, column_arrays, encode, match_columns
+from ppl_nbe.queries.query import Evidence
+from ppl_nbe.tables.encoding import UNOBSERVED, Rows, column_arrays, encode, match_columns
 from ppl_nbe.tables.labels import as_number
-from ppl_nbe.tables.schema import MISSING, Categorical
+from ppl_nbe.tables.leaf_rows import fill_from_leaves, to_leaves
+from ppl_nbe.tables.numeric.cells import BLANK
+from ppl_nbe.tables.numeric.grid import Grid
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
 
 
-def impute(engine: ExactMixture, frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy of the table, each empty cell holding its mode or mean given the rest of its row."""
+def impute(
+    engine: CompleteEngine, frame: pd.DataFrame, rng: np.random.Generator | None
+) -> pd.DataFrame:
+    """A copy of the table, each empty cell holding its mode or mean; or with `rng`, a draw."""
     schema = engine.schema
     rows = encode(schema, frame, unknown="missing")
     for codes, coded in zip(rows.codes, schema.categorical, strict=True):
-        if MISSING in coded.codes.exact:
+        if coded.has_missing:
             codes[codes == coded.code(MISSING)] = UNOBSERVED
+    for values, measured in zip(rows.values, schema.continuous, strict=True):
+        if measured.has_missing:
+            values[values == BLANK] = np.nan
     uncoded, unmeasured = rows.codes == UNOBSERVED, np.isnan(rows.values)
-    require_possible(frame.index, engine.fill(rows) > -np.inf)
+    require_possible(frame.index, _fill(engine, rows, rng) > -np.inf)
 
     columns = list(column_arrays(frame))
     for position, column in match_columns(schema, frame).items():
@@ -32,9 +44,8 @@ def impute(engine: ExactMixture, frame: pd.DataFrame) -> pd.DataFrame:
             guesses = guessable_states(variable).to_numpy().take(rows.codes[rank].take(gaps))
         else:
             gaps = _empty(columns[column], np.flatnonzero(unmeasured[rank]))
-            guesses = rows.values[rank].take(gaps)
-            if is_integer_dtype(columns[column].dtype):
-                guesses = guesses.round()
+            numbers = variable.grid.recorded(rows.values[rank].take(gaps))
+            columns[column], guesses = _as_written(variable, columns[column], numbers)
         columns[column] = _with(columns[column], gaps, guesses)
     # A Series keeps pandas from inferring a new type for a column of objects.
     kept = [
@@ -45,9 +56,51 @@ def impute(engine: ExactMixture, frame: pd.DataFrame) -> pd.DataFrame:
     return filled
 
 
+def _fill(engine: CompleteEngine, rows: Rows, rng: np.random.Generator | None) -> np.ndarray:
+    leaves, _ = to_leaves(engine.schema, rows)
+    if rng is None:
+        return engine.fill(leaves, rows)
+    log_likelihoods = engine.draw_gaps(leaves, having_values(engine.schema), rng)
+    fill_from_leaves(engine.schema, rows, leaves, {}, rng)
+    return log_likelihoods
+
+
+def having_values(schema: Schema) -> Evidence:
+    """Evidence at the leaves that no variable is in the state of being empty."""
+    likelihoods = {}
+    for position, (variable, size) in enumerate(zip(schema, schema.leaves.sizes, strict=True)):
+        if variable.has_missing and size > 1:
+            empty = variable.code(MISSING) if isinstance(variable, Categorical) else size - 1
+            likelihoods[position] = (np.arange(size) != empty).astype(float)
+    return NO_EVIDENCE._replace(likelihoods=likelihoods)
+
+
+def _as_written(variable: Continuous, cells: Any, numbers: np.ndarray) -> tuple[Any, Any]:
+    """A column, and guesses in the form that its other cells have."""
+    calendar = variable.calendar
+    if not calendar:
+        whole = is_integer_dtype(cells.dtype) or (
+            variable.grid.is_whole and cells.dtype.kind == "O"
+        )
+        return cells, replace(variable, grid=Grid(1)).values(numbers.round()) if whole else numbers
+    known = pd.Series(cells).dropna()
+    example = known.iloc[0] if len(known) else None
+    if isinstance(example, str):
+        return cells, calendar.texts(numbers)
+    guesses = pd.Series(calendar.values(numbers))
+    if type(example) is datetime.date:
+        guesses = guesses.dt.date
+    elif cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype):
+        return cells, guesses.astype(cells.dtype).array
+    elif example is None:  # A column with no value has no type to keep.
+        guesses = guesses.convert_dtypes()
+        return guesses.array.take(np.full(len(cells), -1), allow_fill=True), guesses.array
+    return cells, guesses.to_numpy(None if guesses.dtype.kind in "if" else object)
+
+
 def guessable_states(variable: Categorical) -> pd.Index:
     """The states by code. `MISSING` is never guessed, so it must not make numbers into objects."""
-    if variable.index.dtype != object or MISSING not in variable.codes.exact:
+    if variable.index.dtype != object or not variable.has_missing:
         return variable.index
     return variable.index.where(variable.index != MISSING, variable.states[0]).infer_objects()
 

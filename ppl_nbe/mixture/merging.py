@@ -29,10 +29,11 @@ class Pairs(NamedTuple):
         return np.unique(labels, return_inverse=True)[1]
 
 
-def closest_pairs(components: Components) -> Pairs:
-    """Pair components with their nearest fellows. There must be at least two."""
+def closest_pairs(components: Components, lighter_than: float = np.inf) -> Pairs:
+    """Pair components, or light ones, with their nearest fellows. There must be two or more."""
     order = np.argsort(-components.weights, kind="stable")
     left, right = order[_nearest(components.take(order))[1:]], order[1:]
+    left, right = (side[components.weights[right] < lighter_than] for side in (left, right))
     costs = _costs(components, left, right)
     chosen, taken = [], np.zeros(components.size, bool)
     for pair in np.argsort(costs, kind="stable").tolist():
@@ -49,16 +50,12 @@ def pool(components: Components, labels: np.ndarray) -> Components:
     shares = weights / totals[labels]
 
     average = partial(_weighted_sums, labels=labels, shares=shares, groups=len(totals))
-    means = average(components.means)
-    variances = average(components.variances + (components.means - means.take(labels, 1)) ** 2)
-    return Components(totals, average(components.probabilities), means, variances)
+    return Components(totals, *(family.pooled(average, labels) for family in components.families))
 
 
 def _entropies(components: Components) -> np.ndarray:
     """(components,): the entropy of the columns given each component, up to a constant."""
-    logs = np.log(np.maximum(components.probabilities, 1e-300))
-    categorical = -np.einsum("sc,sc->c", components.probabilities, logs)
-    return categorical + np.log(components.variances).sum(axis=0) / 2
+    return np.sum([family.entropies() for family in components.families], axis=0)
 
 
 def _costs(components: Components, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -66,8 +63,7 @@ def _costs(components: Components, left: np.ndarray, right: np.ndarray) -> np.nd
 
     def after(block: slice) -> np.ndarray:
         chosen = np.concatenate([left[block], right[block]])
-        both = Components(*(array.take(chosen, axis=-1) for array in components))
-        merged = pool(both, np.arange(len(chosen)) % (len(chosen) // 2))
+        merged = pool(components.select(chosen), np.arange(len(chosen)) % (len(chosen) // 2))
         return merged.weights * _entropies(merged)
 
     merged = np.concatenate(parallel_map(after, blocks(len(left), 512)))
@@ -78,17 +74,9 @@ def _nearest(components: Components) -> np.ndarray:
     """For each component, the earlier one that is cheapest to merge with by Ward's criterion.
 
     With the heaviest first, no light component is everyone's choice.
-    In these coordinates a small squared distance is half a Kullback-Leibler divergence.
     """
-    weights, log_scales = components.weights, np.log(components.variances) / 2
-    usual_scales = np.exp(log_scales @ weights / weights.sum())[:, None]
-    points = np.vstack(
-        [
-            np.sqrt(components.probabilities),
-            components.means / (2 * usual_scales),
-            log_scales / 2**0.5,
-        ]
-    )
+    weights = components.weights
+    points = np.vstack([family.coordinates(weights) for family in components.families])
     points = np.ascontiguousarray((points - points.mean(axis=1, keepdims=True)).T, np.float32)
     norms = np.einsum("cs,cs->c", points, points)
     lightness = (1 / np.maximum(weights, 1e-30)).astype(np.float32)

@@ -10,23 +10,28 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.exact import ExactMixture
+from ppl_nbe.mixture.leaves.cells import CellLeaf
+from ppl_nbe.mixture.leaves.gaussians import GaussianLeaf, Gaussians, require_variances
+from ppl_nbe.mixture.leaves.leaf import Leaf
+from ppl_nbe.mixture.leaves.tables import TableLeaf, Tables
 from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.runtime.archive import Archive, reading_archive, write_archive
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.schema import Categorical, Schema
 
 _SHOWN_COMPONENTS, _SHOWN_ROWS = 10, 40
+_ARRAYS = "weights", "probabilities", "means", "variances"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mixture(Questions):
-    """P(x) = Σ_c P(c) Π_i P(x_i | c): categorical and Gaussian variables under a hidden component.
+    """P(x) = Σ_c P(c) Π_i P(x_i | c): the variables are independent given a hidden component.
 
     Attributes:
         weights: (components,) P(c).
         probabilities: (states, components) P(state | c), for each categorical variable in turn.
-        means: (continuous variables, components).
-        variances: (continuous variables, components).
+            A continuous variable with a shape is among them, with its cells for states.
+        means, variances: (other continuous variables, components).
 
     Examples:
         >>> from ppl_nbe import Schema
@@ -43,9 +48,10 @@ class Mixture(Questions):
     variances: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
-        size, gaussians = np.size(self.weights), len(self.schema.continuous)
-        shapes = (size,), (int(self.schema.offsets[-1]), size), (gaussians, size), (gaussians, size)
-        for name, shape in zip(Components._fields, shapes, strict=True):
+        leaves = self.schema.leaves
+        size, gaussians = np.size(self.weights), len(leaves.continuous)
+        shapes = (size,), (int(leaves.offsets[-1]), size), (gaussians, size), (gaussians, size)
+        for name, shape in zip(_ARRAYS, shapes, strict=True):
             try:
                 array = np.array(getattr(self, name), np.float64, order="C")
             except (TypeError, ValueError):
@@ -58,16 +64,15 @@ class Mixture(Questions):
             object.__setattr__(self, name, array.reshape(shape))
         if not _is_distribution(self.weights):
             raise InputError("the mixture's weights must be at least 0 and sum to one")
-        if (self.variances <= 0).any():
-            raise InputError("the mixture's variances must be above 0")
+        require_variances(self.variances)
         for position, variable in enumerate(self.schema):
-            if self.schema.sizes[position] and not _is_distribution(self.table(position)):
+            if leaves.sizes[position] and not _is_distribution(self.table(position)):
                 raise InputError(
                     f"the probabilities of {variable.name!r} must be at least 0 and sum to one"
                 )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schema, *self.components)
+        return type(self), (self.schema, *self.components.arrays)
 
     def __repr__(self) -> str:
         return (
@@ -90,7 +95,18 @@ class Mixture(Questions):
 
     @property
     def components(self) -> Components:
-        return Components(self.weights, self.probabilities, self.means, self.variances)
+        gaussians = Gaussians(self.means, self.variances)
+        return Components(self.weights, Tables(self.probabilities), gaussians)
+
+    @cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        """Each variable's P(x | c), in its own family."""
+        return tuple(map(self._leaf, range(len(self.schema))))
+
+    @property
+    def unlinked(self) -> "Mixture":
+        """The naive Bayes mixture with each component's marginals: here, the model itself."""
+        return self
 
     @property
     def n_components(self) -> int:
@@ -99,36 +115,42 @@ class Mixture(Questions):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        each = len(self.probabilities) - len(self.schema.categorical) + 2 * len(self.means)
+        each = len(self.probabilities) - len(self.schema.leaves.categorical) + 2 * len(self.means)
         return self.n_components * (each + 1) - 1
 
     def table(self, position: int) -> np.ndarray:
-        """(states, components): P(state | c) for the categorical variable at this position."""
-        return self.probabilities[self.schema.offsets[position] : self.schema.offsets[position + 1]]
+        """(states, components): P(state | c) for the variable here, or P(cell | c)."""
+        return self.probabilities[slice(*self.schema.leaves.offsets[position : position + 2])]
 
     def gaussians(self, position: int) -> tuple[np.ndarray, np.ndarray]:
         """Each component's mean and standard deviation, for the continuous variable here."""
-        rank = self.schema.ranks[position]
-        return self.means[rank], np.sqrt(self.variances[rank])
+        rows = self.leaves[position].parameters()
+        return rows["mean"], rows["std"]
 
     def to_frame(self) -> pd.DataFrame:
         """A column a component: its weight, then each variable's states, or its mean and std."""
         labels: list[tuple[Any, Any]] = [("", "weight")]
         rows = [self.weights]
-        for position, variable in enumerate(self.schema):
-            if isinstance(variable, Categorical):
-                labels += [(variable.name, state) for state in variable.states]
-                rows += list(self.table(position))
-            else:
-                labels += [(variable.name, "mean"), (variable.name, "std")]
-                rows += self.gaussians(position)
+        for name, leaf in zip(self.schema.names, self.leaves, strict=True):
+            parameters = leaf.parameters()
+            labels += [(name, label) for label in parameters]
+            rows += parameters.values()
         # As text, since a level of an index would take the states 1 and True for one label.
         index = pd.MultiIndex.from_tuples([(str(name), str(row)) for name, row in labels])
         return pd.DataFrame(np.array(rows), index).rename_axis(columns="component")
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, for `load`. A failed write leaves an old file whole."""
-        write_archive(path, Archive("mixture", self.schema, self.components._asdict()))
+        arrays = dict(zip(_ARRAYS, self.components.arrays, strict=True))
+        write_archive(path, Archive("mixture", self.schema, arrays))
+
+    def _leaf(self, position: int) -> Leaf:
+        variable, rank = self.schema.variables[position], self.schema.leaves.ranks[position]
+        if isinstance(variable, Categorical):
+            return TableLeaf(variable, position, self.table(position))
+        if variable.cells:
+            return CellLeaf(variable, position, self.table(position))
+        return GaussianLeaf(variable, position, self.means[rank], np.sqrt(self.variances[rank]))
 
 
 def load(path: PathLike) -> Mixture:
@@ -136,7 +158,7 @@ def load(path: PathLike) -> Mixture:
     with reading_archive(path) as archive:
         if archive.kind != "mixture":
             raise InputError(f"it holds a {archive.kind}, not a mixture; try read_network")
-        return Mixture(archive.schema, *(archive.arrays[name] for name in Components._fields))
+        return Mixture(archive.schema, *(archive.arrays[name] for name in _ARRAYS))
 
 
 def _is_distribution(array: np.ndarray) -> bool:

@@ -1,22 +1,27 @@
 """What can be asked of a mixture, written once for `Mixture` and the estimators that learn one."""
 
-import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import generator, require_choice, row_weights
-from ppl_nbe.errors import Declined, ImpossibleEvidence
+from ppl_nbe.arguments import generator, require_choice, require_flag, require_whole, row_weights
+from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BATCH_CELLS
-from ppl_nbe.mixture.exact import ExactMixture
+from ppl_nbe.mixture.checking import check
+from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.mixture.imputation import guessable_states, impute
-from ppl_nbe.mixture.sampling import sample_rows
+from ppl_nbe.queries.engine import require_possible
+from ppl_nbe.queries.leaf_evidence import as_recorded, at_leaves
 from ppl_nbe.queries.query import Given, resolve_evidence
+from ppl_nbe.runtime.draws import require_sample_size
 from ppl_nbe.tables.encoding import Unknown, as_frame, decode, encode
 from ppl_nbe.tables.labels import Label
+from ppl_nbe.tables.leaf_rows import fill_from_leaves, repeated, to_leaves
 from ppl_nbe.tables.schema import MISSING, Continuous
 from ppl_nbe.tables.splits import Seed
+from ppl_nbe.tables.weights import Weighting, as_row_counts
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.clusters import Clusters
@@ -26,7 +31,7 @@ class Questions:
     """Exact queries, scores, predictions and samples. Columns are matched by name."""
 
     @property
-    def engine(self) -> ExactMixture:
+    def engine(self) -> CompleteEngine:
         raise NotImplementedError
 
     def query(self, variables: Any, given: Given = None, *, at: Any = None) -> Any:
@@ -35,8 +40,8 @@ class Questions:
         Args:
             variables: A name, or a list of names of categorical variables.
             given: Evidence by name. For a categorical variable: a state, a set of states, or a
-                mapping from states to likelihoods. For a continuous one: a number, or an interval
-                `(low, high)` in which None is no bound.
+                mapping from states to likelihoods. For a continuous one: a number or a date. For
+                any that holds numbers: a range `(low, high)`, ends included. None is no bound.
             at: A state for each variable, to get that one cell of the joint.
 
         Returns:
@@ -57,26 +62,32 @@ class Questions:
         return self.engine.marginals(given)
 
     def log_probability(self, given: Given) -> float:
-        """The log of the evidence's probability; of its density, if it has continuous values."""
-        try:
-            return self.engine.condition(resolve_evidence(self.engine.schema, given))[1]
-        except ImpossibleEvidence:
-            return -math.inf
+        """The log of `probability`."""
+        schema = self.engine.schema
+        evidence, log_factor = as_recorded(schema, resolve_evidence(schema, given))
+        return float(self.engine.log_evidence(evidence) + log_factor)
 
     def probability(self, given: Given) -> float:
-        """The probability of the evidence; its density, if it has continuous values."""
+        """The probability of the evidence. A number stands for the step that it was recorded in.
+
+        A Gaussian that was built by hand, and so has no grid, gives its density.
+        """
         with np.errstate(over="ignore"):  # A density in many small units can pass any float.
             return float(np.exp(self.log_probability(given)))
 
     def score_samples(self, table: Any, *, unknown: Unknown = "impossible") -> np.ndarray:
-        """log P(row) for each row, its empty cells summed out.
+        """log P(row) for each row, its empty cells summed out unless they are a state.
+
+        In a continuous column it is a density, so that all the learners' scores can be compared.
 
         Args:
             unknown: A value not seen in training gives its row -inf ("impossible") or is summed
                 out ("missing"), with a warning; or it is an "error".
         """
         require_choice("unknown", unknown, "impossible", "missing", "error")
-        return self.engine.scan(encode(self.engine.schema, self._frame(table), unknown=unknown))
+        schema = self.engine.schema
+        rows, logs = to_leaves(schema, encode(schema, self._frame(table), unknown=unknown))
+        return self.engine.scan(rows) + logs
 
     def score(
         self,
@@ -104,7 +115,7 @@ class Questions:
         size = engine.mixture.n_components
         if len(frame) * size > MAX_BATCH_CELLS:
             raise Declined(f"{len(frame):,} rows × {size:,} components are too many at once")
-        return engine.summarize(frame, np.empty((len(frame), size)), lambda posteriors: posteriors)
+        return self._summarize(frame, np.empty((len(frame), size)), lambda posteriors: posteriors)
 
     def predict(self, table: Any, column: Label | None = None) -> Any:
         """For each row, the likeliest state of `column`, or its mean, given the other cells.
@@ -113,29 +124,61 @@ class Questions:
         """
         frame = self._frame(table)
         if column is None:
-            return self.engine.summarize(frame, np.empty(len(frame), int), lambda p: p.argmax(1))
+            return self._summarize(frame, np.empty(len(frame), int), lambda p: p.argmax(1))
         variable, predictions = self.engine.schema[column], self.predict_proba(frame, column)
         if isinstance(variable, Continuous):
-            return predictions["mean"].rename(variable.name)
+            means = predictions["mean"].rename(variable.name)
+            if calendar := variable.calendar:  # A date between two days is of no use.
+                dates = variable.values(variable.grid.nearest(calendar.numbers(means)))
+                return pd.Series(dates, frame.index, name=variable.name)
+            return means
         chances = predictions.to_numpy()
-        if MISSING in variable.codes.exact:  # As in `impute`, "missing" is no guess at a value.
+        if variable.has_missing:  # As in `impute`, "missing" is no guess at a value.
             chances = chances * (np.arange(len(variable.states)) != variable.code(MISSING))
         likeliest = guessable_states(variable).take(chances.argmax(axis=1))
         return pd.Series(likeliest, frame.index, name=variable.name)
 
-    def impute(self, table: Any) -> Any:
+    def impute(self, table: Any, *, draw: bool = False, seed: Seed = None) -> Any:
         """A copy of the table, each empty cell holding its mode or mean given the rest of its row.
 
         Every other cell is unchanged. An array gives an array.
+
+        Args:
+            draw: Draw each row's gaps together from their distribution. Copies made with
+                different seeds are a multiple imputation.
         """
-        filled = impute(self.engine, self._frame(table))
+        rng = generator(seed) if require_flag("draw", draw) else None
+        filled = impute(self.engine, self._frame(table), rng)
         return filled.to_numpy() if isinstance(table, np.ndarray) else filled
 
     def sample(self, n: int = 1, given: Given = None, seed: Seed = None) -> pd.DataFrame:
         """Draw `n` rows from the model, or from its conditional on some evidence."""
-        schema = self.engine.schema
-        rows = sample_rows(self.engine, n, resolve_evidence(schema, given), generator(seed))
+        schema, rng = self.engine.schema, generator(seed)
+        require_sample_size(n, len(schema))
+        evidence = resolve_evidence(schema, given)
+        rows = repeated(schema, evidence.slots, evidence.values, n)
+        leaves, _ = to_leaves(schema, rows)
+        self.engine.draw(leaves, at_leaves(schema, evidence), rng)
+        fill_from_leaves(schema, rows, leaves, evidence.intervals, rng)
         return decode(schema, rows.codes, rows.values)
+
+    def check(self, table: Any, *, pairs: int = 20, sample_weight: Any = None) -> pd.DataFrame:
+        """The model's answers about pairs of columns that are furthest from the table's own rows.
+
+        Each state of a column, or fifth of a numeric one, is a condition if 20 rows meet it.
+        Answers are ranked by how far they are from the rows' share, less four standard errors.
+
+        Args:
+            pairs: The most pairs of columns to list, each with its worst answer.
+
+        Returns:
+            P(`variable` = `state` | `given` = `value`) as the `share` of so many `rows`, and as the
+            `model` has it. `off` marks a gap of over 0.05 plus four standard errors.
+        """
+        require_whole("pairs", pairs)
+        rows = encode(self.engine.schema, self._frame(table), unknown="missing")
+        weights = as_row_counts(row_weights(sample_weight, len(rows)), rows, self._weighting())
+        return check(self.engine, rows, weights, pairs)
 
     def describe(self, max_clusters: int = 8, traits: int = 3) -> "Clusters":
         """The model as a few clusters of similar components, and what sets each apart.
@@ -146,7 +189,23 @@ class Questions:
         """
         from ppl_nbe.mixture.clusters import find_clusters
 
-        return find_clusters(self.engine.mixture, max_clusters, traits, separation=0.6)
+        return find_clusters(self.engine.mixture.unlinked, max_clusters, traits, separation=0.6)
+
+    def _summarize(
+        self, frame: pd.DataFrame, out: np.ndarray, summary: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Fill `out` with a summary of each row's P(component | row), and return it."""
+
+        def keep(block: slice, posteriors: np.ndarray) -> None:
+            out[block] = summary(posteriors)
+
+        schema = self.engine.schema
+        rows, _ = to_leaves(schema, encode(schema, frame, unknown="missing"))
+        require_possible(frame.index, self.engine.scan(rows, keep) > -np.inf)
+        return out
+
+    def _weighting(self) -> Weighting:
+        return "auto"
 
     def _frame(self, table: Any) -> pd.DataFrame:
         return as_frame(table)

@@ -17,6 +17,7 @@ from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import PYRO_LOCK
 from ppl_nbe.runtime.threads import blocks
 from ppl_nbe.tables.encoding import Rows, encode
+from ppl_nbe.tables.leaf_rows import to_leaves
 from ppl_nbe.tables.schema import Schema
 
 Device = str | torch.device
@@ -31,9 +32,10 @@ class Parameters(NamedTuple):
 
     Attributes:
         log_weights: (components,), or (rows, components) to give each row its own.
-        logits: (components, categorical variables, most states), padded with -inf.
-        means: (components, continuous variables).
-        scales: (components, continuous variables) standard deviations.
+        logits: (components, categorical variables, most states), padded with -inf. A numeric
+            column with a shape is among them, with its cells for states.
+        means: (components, Gaussians).
+        scales: (components, Gaussians) standard deviations.
     """
 
     log_weights: Tensor
@@ -73,18 +75,22 @@ class Observations(NamedTuple):
 
     Attributes:
         codes: (rows, categorical variables); negative where unobserved.
-        values: (rows, continuous variables); NaN where unobserved.
+        values: (rows, Gaussians); NaN where unobserved.
+        log_shapes: (rows,) the log density of the numeric values within their cells, which is the
+            same for every component.
     """
 
     codes: Tensor
     values: Tensor
+    log_shapes: Tensor | None = None
 
     @classmethod
     def from_table(cls, schema: Schema, table: Any, device: Device = "cpu") -> "Observations":
-        rows = encode(schema, table)
+        rows, logs = to_leaves(schema, encode(schema, table))
         if not len(rows):
             raise InputError("the table has no rows")
-        return cls.from_rows(rows, device)
+        log_shapes = None if schema.leaves is schema else torch.tensor(logs, device=device)
+        return cls.from_rows(rows, device)._replace(log_shapes=log_shapes)
 
     @classmethod
     def from_rows(cls, rows: Rows, device: Device = "cpu") -> "Observations":
@@ -92,13 +98,14 @@ class Observations(NamedTuple):
         return cls(codes, torch.tensor(rows.values.T, device=device))
 
     def take(self, rows: Any) -> "Observations":
-        return Observations(self.codes[rows], self.values[rows])
+        log_shapes = None if self.log_shapes is None else self.log_shapes[rows]
+        return Observations(self.codes[rows], self.values[rows], log_shapes)
 
 
 def naive_bayes(parameters: Parameters, data: Observations) -> None:
     """Each row draws a hidden component, and then each of its cells from that component.
 
-    The sites are "component", "categorical" and "continuous", in the plate "rows".
+    The sites are "component", "categorical", "continuous" and "shapes", in the plate "rows".
     """
     with pyro.plate("rows", len(data.codes), device=str(data.codes.device)):
         prior = dist.Categorical(logits=parameters.log_weights)
@@ -111,6 +118,8 @@ def naive_bayes(parameters: Parameters, data: Observations) -> None:
             normal = dist.Normal(parameters.means[component], parameters.scales[component])
             observed = normal.mask(~data.values.isnan()).to_event(1)
             pyro.sample("continuous", observed, obs=data.values.nan_to_num())
+        if data.log_shapes is not None:
+            pyro.factor("shapes", data.log_shapes)
 
 
 def log_joints(parameters: Parameters, data: Observations) -> Tensor:
@@ -118,9 +127,8 @@ def log_joints(parameters: Parameters, data: Observations) -> Tensor:
     enumerated = poutine.enum(naive_bayes, first_available_dim=-2)
     with PYRO_LOCK:
         trace = poutine.trace(enumerated).get_trace(parameters, data)
-    sites: list[Any] = [
-        trace.nodes[name] for name in ("component", "categorical", "continuous") if name in trace
-    ]
+    names = "component", "categorical", "continuous", "shapes"
+    sites: list[Any] = [trace.nodes[name] for name in names if name in trace]
     terms = [site["fn"].log_prob(site["value"]) for site in sites]
     return sum(terms[1:], terms[0]).T
 
@@ -142,5 +150,5 @@ def log_likelihoods(parameters: Parameters, data: Observations) -> Tensor:
 
 def state_mask(schema: Schema) -> np.ndarray:
     """(categorical variables, most states): true for a state, false for padding."""
-    sizes = np.diff(schema.bounds)
+    sizes = np.diff(schema.leaves.bounds)
     return np.arange(sizes.max(initial=1)) < sizes[:, None]

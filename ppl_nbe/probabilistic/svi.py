@@ -9,7 +9,8 @@ from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim.optim import PyroOptim
 
 from ppl_nbe.arguments import generator, require_between, require_whole
-from ppl_nbe.mixture.exact import mixture_of
+from ppl_nbe.mixture.engine import mixture_of
+from ppl_nbe.mixture.leaves.gaussians import variance_floors
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
 from ppl_nbe.probabilistic.model import (
@@ -52,7 +53,7 @@ def refine(
     else:
         held = Observations.from_table(schema, validation, device)
     start = Parameters.from_mixture(mixture, device)
-    floors = start.scales.new_tensor([v.resolution / math.sqrt(12) for v in schema.continuous])
+    floors = start.scales.new_tensor(variance_floors(schema.leaves.continuous)[:, 0] ** 0.5)
 
     def current() -> Parameters:
         # Steps are offsets from the start, in units of each Gaussian's own spread, so that one

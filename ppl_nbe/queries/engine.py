@@ -82,6 +82,9 @@ class Engine(ABC):
             )
         tables = self.answer_rows(targets, rows)
         require_possible(index, ~np.isnan(tables[:, 0]))
+        if not cells and (calendar := self.schema.continuous_at(targets[0]).calendar):
+            times = {"mean": calendar.moments(tables[:, 0]), "std": calendar.spans(tables[:, 1])}
+            return pd.DataFrame(times).set_axis(index)
         columns = state_index(self.schema.categorical_at(targets)) if cells else ["mean", "std"]
         return pd.DataFrame(tables, index, columns, copy=False)
 

@@ -12,12 +12,15 @@ import pandas as pd
 from ppl_nbe.errors import Declined, InputError, listing
 from ppl_nbe.limits import MAX_JOINT_CELLS, MAX_JOINT_VARIABLES
 from ppl_nbe.tables.labels import Label, LabelIndex, as_number, is_missing
-from ppl_nbe.tables.schema import Categorical, Continuous, Schema
+from ppl_nbe.tables.numeric.cells import BLANK
+from ppl_nbe.tables.numeric.grid import Interval
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
 
 Given: TypeAlias = Mapping[Any, Any] | pd.Series | None
 """Evidence by name. For a categorical variable: a state, a set or list of states, or a mapping from
-states to likelihoods. For a continuous one: a number, or an interval as `(low, high)` or a
-`pandas.Interval`. None and NaN mean unobserved."""
+states to likelihoods. For a continuous one: a number or a date. For either, if it holds numbers: a
+range, as `(low, high)` with both ends included, or a `pandas.Interval`. None and NaN mean
+unobserved."""
 
 _NOTHING: Mapping[int, Any] = MappingProxyType({})
 _SEVERAL = (Mapping, pd.Series, set, frozenset, list, tuple, range, np.ndarray)
@@ -30,13 +33,13 @@ class Evidence(NamedTuple):
         slots: (observed,) int64; the slot of each categorical variable's observed state.
         likelihoods: A weight for each state. A set of states is weights of 0 and 1.
         values: The observed value of a continuous variable.
-        intervals: The bounds on a continuous variable, either of which may be infinite.
+        intervals: The first and last values left to a continuous variable. Either may be infinite.
     """
 
     slots: np.ndarray
     likelihoods: Mapping[int, np.ndarray] = _NOTHING
     values: Mapping[int, float] = _NOTHING
-    intervals: Mapping[int, tuple[float, float]] = _NOTHING
+    intervals: Mapping[int, Interval] = _NOTHING
 
     @property
     def is_plain(self) -> bool:
@@ -146,7 +149,9 @@ def _any_evidence(schema: Schema, given: Given, targets: Sequence[int]) -> Evide
             elif position in targets:
                 raise InputError(f"{variable.name!r} is both asked for and observed")
             else:
-                values[position] = _number(variable.name, value)
+                values[position] = _value(variable, value)
+        elif _is_range(variable, value):
+            likelihoods[position] = _states_in_range(variable, value)
         elif isinstance(value, _SEVERAL) and not _is_tuple_label(value, variable.codes):
             likelihoods[position] = _likelihood(variable, value)
         elif position in targets:
@@ -162,11 +167,6 @@ def _is_tuple_label(value: Any, labels: LabelIndex) -> bool:
 
 
 def _likelihood(variable: Categorical, weights: Any) -> np.ndarray:
-    if isinstance(weights, tuple) and _spans_other_states(variable, weights):
-        raise InputError(
-            f"{variable.name!r} is categorical, so {weights!r} is no interval; "
-            f"give a set of its states: {listing(variable.states, most=30)}"
-        )
     if isinstance(weights, Mapping | pd.Series):
         pairs = list(weights.items())
     else:
@@ -180,25 +180,58 @@ def _likelihood(variable: Categorical, weights: Any) -> np.ndarray:
     return likelihood
 
 
-def _spans_other_states(variable: Categorical, pair: tuple[Any, ...]) -> bool:
-    """Whether a pair of numbers would allow more states as an interval than it does as a set."""
-    if len(pair) != 2 or not all(isinstance(bound, Real) for bound in pair):
+def _is_range(variable: Categorical, value: Any) -> bool:
+    """Whether evidence on a variable whose states are numbers is a range, and not two states."""
+    if not isinstance(value, tuple | pd.Interval) or variable.codes.find(value) is not None:
         return False
-    numbers = map(as_number, variable.states)
-    return any(number is not None and pair[0] < number < pair[1] for number in numbers)
+    if isinstance(value, pd.Interval):
+        return not any(isinstance(state, pd.Interval) for state in variable.states)
+    if len(value) != 2 or not all(end is None or isinstance(end, Real) for end in value):
+        return False
+    return any(as_number(state) is not None for state in variable.states)
 
 
-def _interval(variable: Continuous, bounds: Any) -> tuple[float, float]:
-    try:
-        low, high = (bounds.left, bounds.right) if isinstance(bounds, pd.Interval) else bounds
-        low, high = float(-np.inf if low is None else low), float(np.inf if high is None else high)
-    except (TypeError, ValueError, OverflowError):
-        low = high = np.nan
-    if not low < high:
+def _states_in_range(variable: Categorical, bounds: Any) -> np.ndarray:
+    low, high = _interval(Continuous(variable.name, 1), bounds)
+    numbers = np.array([as_number(state) for state in variable.states], float)
+    return ((numbers >= low) & (numbers <= high)).astype(float)
+
+
+def _interval(variable: Continuous, bounds: Any) -> Interval:
+    """The first and last points of the variable's grid that lie in a range."""
+    ends = (bounds.left, bounds.right) if isinstance(bounds, pd.Interval) else bounds
+    low = high = math.nan
+    if len(ends) == 2:
+        low, high = _end(variable, ends[0], -math.inf), _end(variable, ends[1], math.inf)
+    if not low <= high:
         raise InputError(
-            f"an interval for {variable.name!r} is (low, high) with low < high, not {bounds!r}"
+            f"a range for {variable.name!r} is (low, high) with low ≤ high, not {bounds!r}"
         )
-    return low, high
+    grid = variable.grid
+    if isinstance(bounds, pd.Interval):
+        low = grid.after(low) if bounds.open_left and low > -math.inf else low
+        high = grid.before(high) if bounds.open_right and high < math.inf else high
+    return grid.inside(low, high)
+
+
+def _end(variable: Continuous, end: Any, unbounded: float) -> float:
+    if end is None or (isinstance(end, float) and end == unbounded):
+        return unbounded
+    if calendar := variable.calendar:
+        return calendar.last_number(end) if unbounded > 0 else calendar.numbers([end])[0]
+    return math.nan if (number := as_number(end)) is None else number
+
+
+def _value(variable: Continuous, value: Any) -> float:
+    if isinstance(value, str) and value == MISSING and variable.has_missing:
+        return BLANK
+    if not variable.calendar:
+        return _number(variable.name, value)
+    if isinstance(value, _SEVERAL) or math.isnan(number := variable.calendar.numbers([value])[0]):
+        raise InputError(
+            f"the evidence on {variable.name!r} needs a {variable.calendar.kind}, not {value!r}"
+        )
+    return number
 
 
 def _number(name: Label, value: Any) -> float:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike, replacing
-from ppl_nbe.tables.schema import Categorical, Continuous, Schema
+from ppl_nbe.tables.numeric.dates import Calendar
+from ppl_nbe.tables.numeric.grid import Grid
+from ppl_nbe.tables.numeric.shape import Shape
+from ppl_nbe.tables.schema import Categorical, Continuous, Schema, Variable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Archive(NamedTuple):
@@ -27,17 +31,11 @@ class Archive(NamedTuple):
 
 def write_archive(path: PathLike, archive: Archive) -> None:
     """Write a model file under exactly this name, atomically."""
-    variables = [
-        {"name": v.name, "states": v.states}
-        if isinstance(v, Categorical)
-        else {"name": v.name, "resolution": v.resolution}
-        for v in archive.schema
-    ]
     header = {
         "format": "ppl-nbe",
         "version": FORMAT_VERSION,
         "kind": archive.kind,
-        "variables": variables,
+        "variables": list(map(_stored_variable, archive.schema)),
         "ignored": archive.schema.ignored,
     }
     text = json.dumps(header, default=_tagged).encode()
@@ -57,12 +55,7 @@ def reading_archive(path: PathLike) -> Iterator[Archive]:
                     f"it has format version {header['version']}, and this release reads up to "
                     f"{FORMAT_VERSION}; upgrade ppl-nbe"
                 )
-            variables = [
-                Categorical(_label(v["name"]), tuple(map(_label, v["states"])))
-                if "states" in v
-                else Continuous(_label(v["name"]), v["resolution"])
-                for v in header["variables"]
-            ]
+            variables = map(_variable, header["variables"])
             schema = Schema(tuple(variables), tuple(map(_label, header["ignored"])))
             yield Archive(header["kind"], schema, arrays)
     except InputError as error:
@@ -75,6 +68,7 @@ def reading_archive(path: PathLike) -> Iterator[Archive]:
 
 # What zipfile, NumPy and json raise between them on a damaged file.
 _DAMAGE = (
+    AttributeError,
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -83,6 +77,28 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
+
+
+_NUMERIC_PARTS = {"calendar": Calendar, "grid": Grid, "shape": Shape}
+
+
+def _stored_variable(variable: Variable) -> dict[str, Any]:
+    if isinstance(variable, Categorical):
+        return {"name": variable.name, "states": variable.states}
+    parts = {key: asdict(part) for key in _NUMERIC_PARTS if (part := getattr(variable, key))}
+    return {"name": variable.name, "resolution": variable.resolution, **parts}
+
+
+def _variable(stored: dict[str, Any]) -> Variable:
+    """Version 1 has none of the numeric parts, and their defaults mean what it meant."""
+    if "states" in stored:
+        return Categorical(_label(stored["name"]), _label(stored["states"]))
+    parts = {
+        key: kind(**{field: _label(value) for field, value in stored[key].items()})
+        for key, kind in _NUMERIC_PARTS.items()
+        if key in stored
+    }
+    return Continuous(_label(stored["name"]), stored["resolution"], **parts)
 
 
 def _tagged(label: object) -> Any:

@@ -23,6 +23,11 @@ def draw_codes(distributions: np.ndarray, rows: np.ndarray, rng: np.random.Gener
     return _invert(bounds, rows, rng.random(len(rows)))
 
 
+def pick(distributions: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """A state from each row of `distributions`, by its uniform number."""
+    return _invert(distributions.cumsum(axis=1), np.arange(len(uniforms)), uniforms)
+
+
 @kernel
 def _invert(bounds: np.ndarray, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Bisect each row's running sum, with no branch on the random numbers."""

@@ -12,11 +12,12 @@ import pandas as pd
 from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.columns import unfit
-from ppl_nbe.tables.columns.cells import Tally, are_stray, strays, tally
-from ppl_nbe.tables.columns.resolution import resolution
+from ppl_nbe.tables.columns.cells import Tally, are_stray, as_times, strays, tally
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.encoding import as_frame, column_arrays
 from ppl_nbe.tables.labels import Label, LabelIndex, distinct_names, plain, repeated_names
+from ppl_nbe.tables.numeric.dates import Calendar, calendar_of
+from ppl_nbe.tables.numeric.resolution import resolution
 from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
 
 MAX_CODES = 12
@@ -45,9 +46,10 @@ def infer_schema(
     """The variables of a table.
 
     A column of numbers is continuous, unless they are all whole and at most 12 of them differ.
-    Every other column is categorical. A pandas categorical keeps its declared states.
+    So is one of dates or times. Every other column is categorical, and a
+    pandas categorical keeps its declared states.
 
-    Identifiers, free text, dates and empty columns are left out. In a column of numbers, stray
+    Identifiers, free text and empty columns are left out. In a column of numbers, stray
     words and infinities count as missing. Labels that differ only in case or spaces are one
     state. A `DataWarning` names each of these.
 
@@ -125,7 +127,9 @@ def _variable(
         states, has_empty = cells.categories.tolist(), (cells.codes < 0).any()
     else:
         found = _without_blanks(tally(cells))
-        if kind is None and (reason := _unfit(name, cells, found, alone)):
+        if kind is not Categorical and (dated := _dates(name, cells, found, request, notes)):
+            return dated
+        if kind is None and (reason := _unfit(cells, found, alone)):
             return reason
         if kind is Continuous or (kind is None and _are_amounts(name, found)):
             return _continuous(name, found, notes)
@@ -152,15 +156,30 @@ def _without_blanks(found: Tally) -> Tally:
     return found.where(~np.isnan(found.numbers))
 
 
-def _unfit(name: Label, cells: Any, found: Tally, alone: bool) -> str | None:
+def _unfit(cells: Any, found: Tally, alone: bool) -> str | None:
     if len(found.labels) == 0:
         return unfit.EMPTY
-    dated = cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype)
-    if dated or (found.words.any() and unfit.are_dates(found)):
-        return unfit.DATES
     if not alone and unfit.are_row_numbers(found, len(cells)):
         return unfit.IDENTIFIERS
     return None
+
+
+def _dates(
+    name: Label, cells: Any, found: Tally, request: _Request, notes: list[str]
+) -> Continuous | str | None:
+    """The variable for a column of dates or times, or the reason to leave it out."""
+    if not len(found.labels) or (unfit.is_code_name(name) and not found.words.any()):
+        return None
+    many = len(found.labels) > MAX_CODES or request.named
+    try:
+        calendar = calendar_of(cells.dtype, found.labels, found.counts, many)
+    except InputError as error:
+        if request.kind is None:
+            return str(error)
+        raise InputError(f"in the column {name!r}, {error}") from None
+    if calendar is None:
+        return None
+    return _continuous(name, as_times(found, calendar), notes, calendar)
 
 
 def _are_amounts(name: Label, found: Tally) -> bool:
@@ -188,13 +207,15 @@ def _are_small_codes(name: Label, found: Tally) -> bool:
     return few and not unfit.is_code_name(name)
 
 
-def _continuous(name: Label, found: Tally, notes: list[str]) -> Continuous | str:
+def _continuous(
+    name: Label, found: Tally, notes: list[str], calendar: Calendar | None = None
+) -> Continuous | str:
     if note := strays(name, found):
         notes.append(note)
     numbers = found.numbers[np.isfinite(found.numbers)]
-    if found.labels.dtype == object:
+    if found.labels.dtype == object or calendar:
         numbers = np.unique(numbers)
-    return Continuous(name, resolution(numbers)) if len(numbers) else unfit.EMPTY
+    return Continuous(name, resolution(numbers), calendar) if len(numbers) else unfit.EMPTY
 
 
 def _look_like_amounts(found: Tally) -> bool:

@@ -16,6 +16,8 @@ from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import UNOBSERVED, as_fitted_frame, as_frame, encode, with_new_states
 from ppl_nbe.tables.labels import Label
+from ppl_nbe.tables.numeric.dates import Calendar
+from ppl_nbe.tables.numeric.profile import equal_shares
 from ppl_nbe.tables.schema import MISSING, Categorical, Schema
 
 
@@ -89,7 +91,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
             empty = np.isnan(values[rank])
             edges = self.edges_[variable.name] = find_edges(values[rank, ~empty], self.bins)
             extra = [MISSING] if self.missing == "state" and empty.any() else []
-            self.categories_[variable.name] = (*bin_labels(edges), *extra)
+            self.categories_[variable.name] = (*bin_labels(edges, variable.calendar), *extra)
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
@@ -138,17 +140,10 @@ def paper_edges(values: np.ndarray, bins: int) -> np.ndarray:
 def separating_edges(values: np.ndarray, bins: int) -> np.ndarray:
     """Equal-frequency edges, where no tied value counts for more than one bin's share of rows."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) <= bins:
-        return distinct[1:]
-    # The share is what each other bin gets once the heaviest values have taken a bin apiece.
-    taken = np.concatenate([[0], np.cumsum(np.sort(counts)[:-bins:-1])])
-    share = ((len(values) - taken) / (bins - np.arange(bins))).min()
-    weights = np.minimum(counts, share)
-    assigned = (np.cumsum(weights) - weights / 2) // share
-    return distinct[1:][np.diff(assigned) > 0]
+    return distinct[equal_shares(counts, bins)]
 
 
-def bin_labels(edges: np.ndarray) -> list[str]:
+def bin_labels(edges: np.ndarray, calendar: Calendar | None = None) -> list[str]:
     """A label for each bin, with as many digits as it takes to tell the edges apart.
 
     Examples:
@@ -161,5 +156,7 @@ def bin_labels(edges: np.ndarray) -> list[str]:
         shown = [f"{edge:.{digits}g}" for edge in edges]
         if len(set(shown)) == len(shown):
             break
+    if calendar:
+        shown = pd.Index(calendar.values(edges)).astype(str).tolist()
     inner = [f"{low} to <{high}" for low, high in pairwise(shown)]
     return [f"<{shown[0]}", *inner, f">={shown[-1]}"]

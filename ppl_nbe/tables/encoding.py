@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import DataWarning, InputError, listing
-from ppl_nbe.tables.columns.cells import factorize, strays, tally, tally_positions
+from ppl_nbe.tables.columns.cells import as_times, factorize, strays, tally, tally_positions
 from ppl_nbe.tables.columns.lookup import UNKNOWN, UNOBSERVED, lookup_for
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.labels import Label, LabelIndex, as_number, distinct_names
+from ppl_nbe.tables.numeric.cells import BLANK
 from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
 
 Unknown = Literal["error", "missing", "impossible"]
@@ -27,7 +28,8 @@ class Rows:
 
     Attributes:
         codes: (categorical variables, rows) int16; `UNOBSERVED` where there is no value.
-        values: (continuous variables, rows) float64; NaN where there is no value.
+        values: (continuous variables, rows) float64; NaN where there is no value, or `BLANK`
+            if that is a state.
         impossible: (rows,) bool; the rows that an unknown value ruled out.
     """
 
@@ -41,6 +43,30 @@ class Rows:
     def take(self, rows: np.ndarray) -> "Rows":
         """The rows at these positions."""
         return Rows(self.codes.take(rows, 1), self.values.take(rows, 1), self.impossible[rows])
+
+    def distinct(self) -> tuple["Rows", np.ndarray]:
+        """The distinct rows, and each row's position among them.
+
+        They are ordered by how many of their cells are untypical, so that the processor can
+        predict the length of a row's loop, and otherwise by a hash, which joins equal rows.
+        """
+        bits = self.values.view(np.int64)
+        multipliers = np.random.default_rng(0).integers(2**63, size=len(self.codes) + len(bits)) | 1
+        hashes, untypical = np.zeros((2, len(self)), np.int64)
+        for column, multiplier in zip([*self.codes, *bits], multipliers, strict=True):
+            hashes += (column ^ (column >> 31) if column.dtype == np.int64 else column) * multiplier
+        for codes in self.codes:
+            untypical += codes != np.bincount(codes[::7] - UNOBSERVED).argmax() + UNOBSERVED
+        order = np.argsort((untypical << 44) + ((hashes >> 20) & (2**44 - 1)), kind="stable")
+
+        fresh = np.r_[True, np.diff(hashes[order]) != 0]
+        twins = np.flatnonzero(~fresh)
+        later, earlier = order[twins], order[twins - 1]
+        for column in [*self.codes, *bits]:
+            fresh[twins[column[later] != column[earlier]]] = True
+        members = np.empty(len(self), np.int64)
+        members[order] = fresh.cumsum() - 1
+        return self.take(order[fresh]), members
 
     def join(self, other: "Rows") -> "Rows":
         """These rows, then the other's."""
@@ -154,6 +180,7 @@ def encode(
     done = np.zeros(len(schema), bool)
     for block, held in _blocks(frame):
         lookup.encode_block(block, positions[held], empty, codes, values, done)
+    done[lookup.dated] = False
 
     for position in np.flatnonzero(~done).tolist():
         variable, rank = schema.variables[position], schema.ranks[position]
@@ -169,6 +196,10 @@ def encode(
                 _report_unknown(variable, cells[strange], unknown)
                 codes[rank, strange] = UNOBSERVED
                 impossible |= strange & (unknown == "impossible")
+    for position in () if evidence else lookup.blankable:
+        if position in columns:
+            column = values[schema.ranks[position]]
+            column[np.isnan(column)] = BLANK
     return Rows(codes, values, impossible)
 
 
@@ -178,10 +209,10 @@ def decode(schema: Schema, codes: np.ndarray, values: np.ndarray | None = None) 
     for variable, rank in zip(schema, schema.ranks, strict=True):
         if isinstance(variable, Categorical):
             column = pd.Categorical.from_codes(codes[rank], variable.index.rename(None))
-            has_missing = MISSING in variable.codes.exact
-            columns[variable.name] = column.remove_categories(MISSING) if has_missing else column
+            emptied = column.remove_categories(MISSING) if variable.has_missing else column
+            columns[variable.name] = emptied
         elif values is not None:
-            columns[variable.name] = values[rank]
+            columns[variable.name] = variable.values(values[rank])
     return pd.DataFrame(columns, copy=False)
 
 
@@ -240,14 +271,17 @@ def _codes(variable: Categorical, cells: Any, empty: int) -> np.ndarray:
 
 
 def _numbers(variable: Continuous, cells: Any, strict: bool) -> np.ndarray:
+    if variable.calendar and cells.dtype.kind in "mM":
+        return variable.calendar.numbers(cells)
     positions, labels = factorize(cells)
     found = tally_positions(positions, labels)
+    if variable.calendar:
+        found = as_times(found, variable.calendar)
     if note := strays(variable.name, found):
         if strict:
             stray = found.labels[found.words | np.isinf(found.numbers)][0]
-            raise InputError(
-                f"the evidence on {variable.name!r} needs a finite number, not {stray!r}"
-            )
+            what = variable.calendar.kind if variable.calendar else "finite number"
+            raise InputError(f"the evidence on {variable.name!r} needs a {what}, not {stray!r}")
         warnings.warn(note, DataWarning, stacklevel=4)
     table = np.append(found.numbers, np.nan)
     return np.where(np.isinf(table), np.nan, table).take(positions)

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,10 @@ import pandas as pd
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.labels import Label, LabelIndex, plain
+from ppl_nbe.tables.numeric.cells import Cells
+from ppl_nbe.tables.numeric.dates import Calendar
+from ppl_nbe.tables.numeric.grid import UNBOUNDED, Grid
+from ppl_nbe.tables.numeric.shape import Shape
 
 MISSING = "(missing)"
 """The state that empty cells take, in a variable that has it. Elsewhere they are unobserved."""
@@ -44,6 +48,11 @@ class Categorical:
         dtype = object if mixed else None
         return pd.Index(list(self.states), name=self.name, dtype=dtype, tupleize_cols=False)
 
+    @property
+    def has_missing(self) -> bool:
+        """Whether an empty cell is a state."""
+        return MISSING in self.codes.exact
+
     def code(self, state: Label) -> int:
         """The code of `state`, or an error that lists the known states."""
         code = self.codes.find(state)
@@ -57,15 +66,47 @@ class Categorical:
 
 @dataclass(frozen=True)
 class Continuous:
-    """A real variable. `resolution` is the step in which it was recorded: 1 for whole numbers."""
+    """A variable that is a number, or a date.
+
+    Attributes:
+        resolution: The step in which it was recorded: 1 for whole numbers.
+        calendar: For dates and times, how they are counted and written.
+        grid: The values that it can take. A learner sets this.
+        shape: Its cells and their pieces, in a model that learns them. Else it is Gaussian.
+    """
 
     name: Label
     resolution: float
+    calendar: Calendar | None = field(default=None, repr=False)
+    grid: Grid = field(default=Grid(), repr=False)
+    shape: Shape | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", plain(self.name))
         if not 0 < self.resolution < np.inf:
             raise InputError(f"the resolution of {self.name!r} must be a positive number")
+
+    @property
+    def has_missing(self) -> bool:
+        """Whether an empty cell is a state."""
+        return self.shape is not None and self.shape.has_missing
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        return Cells(self.grid, self.shape, self.resolution) if self.shape else None
+
+    def values(self, numbers: np.ndarray) -> Any:
+        """Points of the grid as the column holds them: dates, whole numbers or floats."""
+        if self.calendar:
+            return self.calendar.values(numbers)
+        whole = self.grid.is_whole and (np.abs(numbers) < 2**63).all()
+        return numbers.astype(np.int64) if whole else numbers
+
+    def text(self, number: float) -> str:
+        """One value, for a person to read."""
+        if self.calendar:
+            return str(self.calendar.texts(self.grid.nearest(np.array([number])))[0])
+        return f"{number:z,.12g}" if self.grid.step else f"{float(f'{number:.4g}'):z,.12g}"
 
 
 Variable = Categorical | Continuous
@@ -123,6 +164,10 @@ class Schema:
         """The variables at positions that are known to be categorical."""
         return cast("tuple[Categorical, ...]", tuple([self.variables[p] for p in positions]))
 
+    def continuous_at(self, position: int) -> Continuous:
+        """The variable at a position that is known to be continuous."""
+        return cast("Continuous", self.variables[position])
+
     @cached_property
     def names(self) -> tuple[Label, ...]:
         return tuple(variable.name for variable in self)
@@ -174,17 +219,39 @@ class Schema:
             if isinstance(variable, Categorical)
         }
 
+    @property
+    def leaves(self) -> "Schema":
+        """The variables as a mixture's components see them: one with a shape is its cells."""
+        return self._leaves or self
+
+    @cached_property
+    def _leaves(self) -> "Schema | None":
+        if not any(variable.cells for variable in self.continuous):
+            return None
+        return Schema(tuple(map(_leaf_variable, self)), self.ignored)
+
     def to_frame(self) -> pd.DataFrame:
-        """A row a variable: its type, and its states or its resolution."""
-        rows = [
-            ("categorical", f"{len(v.states)} states: {listing(v.states, most=6)}")
-            if isinstance(v, Categorical)
-            else ("continuous", f"in steps of {v.resolution:.3g}")
-            for v in self
-        ]
-        rows += [("left out", "")] * len(self.ignored)
+        """A row a variable: its type, its values, and what an empty cell means."""
+        rows = [(*_summary(v), "a state" if v.has_missing else "summed out") for v in self]
+        rows += [("left out", "", "")] * len(self.ignored)
         index = pd.Index([*self.names, *self.ignored], name="column", tupleize_cols=False)
-        return pd.DataFrame(rows, index=index, columns=["type", "values"])
+        return pd.DataFrame(rows, index=index, columns=["type", "values", "empty cells"])
+
+
+def _leaf_variable(variable: Variable) -> Variable:
+    if isinstance(variable, Continuous) and variable.cells:
+        return Categorical(variable.name, tuple(range(variable.cells.count)))
+    return variable
+
+
+def _summary(variable: Variable) -> tuple[str, str]:
+    if isinstance(variable, Categorical):
+        return "categorical", f"{len(variable.states)} states: {listing(variable.states, most=6)}"
+    calendar, bounds = variable.calendar, variable.grid.bounds
+    unit = {"s": " second(s)", "D": " day(s)", "M": " month(s)"}[calendar.unit] if calendar else ""
+    span = "" if bounds == UNBOUNDED else "{} to {}, ".format(*map(variable.text, bounds))
+    kind = calendar.kind if calendar else "continuous"
+    return kind, f"{span}in steps of {variable.resolution:.3g}{unit}"
 
 
 def _require_distinct(labels: tuple[Label, ...], what: str) -> None:

@@ -1,5 +1,6 @@
 """What the network learners share: reading the training rows, and scoring."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ppl_nbe.errors import InputError
+from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import Unknown, as_frame, encode
 from ppl_nbe.tables.schema import Schema
@@ -51,6 +52,7 @@ class NetworkLearner(DensityMixin, BaseEstimator):
             continuous=self.continuous,
             missing=self.missing,
         )
+        schema = _without_dates(schema)
         require_categorical(schema)
         return schema, [encode(schema, frame).codes for frame in frames]
 
@@ -58,6 +60,14 @@ class NetworkLearner(DensityMixin, BaseEstimator):
         """For a learner that tunes nothing: the schema, and the rows to learn from."""
         schema, parts = self._encode(train, validation)
         return schema, np.hstack(parts) if self.refit else parts[0]
+
+
+def _without_dates(schema: Schema) -> Schema:
+    if dated := [variable.name for variable in schema.continuous if variable.calendar]:
+        note = f"left out of the network: {listing(dated)} (dates or times); Discretizer bins them"
+        warnings.warn(note, DataWarning, stacklevel=4)
+    kept = tuple(variable for variable in schema if variable.name not in dated)
+    return Schema(kept, (*schema.ignored, *dated))
 
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:

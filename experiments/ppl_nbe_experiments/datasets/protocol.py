@@ -9,7 +9,7 @@ import pandas as pd
 import ppl_nbe as nbe
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe.tables.encoding import as_frame, encode
+from ppl_nbe.tables.encoding import as_frame, decode, encode
 from ppl_nbe.tables.schema import MISSING, Schema
 from ppl_nbe.tables.splits import Split, evaluation_splits, hold_out
 
@@ -64,7 +64,7 @@ class Dataset:
         )
         rows = encode(schema, whole)
         declared = declared_columns(schema, rows.codes)
-        numbers = pd.DataFrame(rows.values.T, columns=[v.name for v in schema.continuous])
+        numbers = decode(schema, rows.codes, rows.values)[[v.name for v in schema.continuous]]
 
         folds = []
         for train, held, test in self._positions([len(part) for part in parts], seed)[:most]:

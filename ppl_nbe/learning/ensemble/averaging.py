@@ -1,28 +1,43 @@
-"""Choose a size, average many runs of it, and merge what does not pay.
+"""Choose a size, average many runs of it, and make the average small.
 
 An average of mixtures is itself a mixture, so queries stay exact and linear.
 """
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import em
-from ppl_nbe.learning.ensemble import member, outliers
+from ppl_nbe.learning.ensemble import member
+from ppl_nbe.learning.ensemble.compaction import (
+    compact,
+    fewest_needed,
+    least_weight,
+    merged_to,
+    most_allowed,
+    most_in_a_run,
+    sharpened,
+    topped_up,
+    without_specks,
+)
+from ppl_nbe.learning.ensemble.repair import repair, with_marginals
+from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components, blend
-from ppl_nbe.mixture.merging import closest_pairs, pool
 from ppl_nbe.runtime.threads import blocks, parallel_map, single_threaded_blas, thread_limit
 
-_SIZES = (4, 16, 32, 64, 128, 256, 512, 1024, 2048)
+_SIZES = (4, 16, 32, 64, 128, 256, 512, 1024)
 _ALWAYS_TRIED = 32  # Some structure, such as parity, shows only once there are enough components.
-_FEWEST_RUNS, _MOST_RUNS = 8, 32
-_ALL_RUNS_COMPONENTS = 8_192
+_FEWEST_RUNS, _MOST_RUNS = 8, 16
+_ALL_RUNS_COMPONENTS = 4_096
 _ONE_RUN_WORK, _ALL_RUNS_WORK = 2.5e9, 6e9  # At an effort of 1, in the units of `_work`.
 _THREADED_WORK = 3e6  # A shorter run is mostly Python, and threads would only queue for the GIL.
 _MOST_ROWS = 100_000  # Distinct rows in one run. The last steps see all the rows.
+_CROWDED = 2.0  # Nats gained over the marginals, past which annealing is worth a trial.
+_TELLING_ROWS = 150  # Fewer hold-out rows cannot tell a small loss from none.
 _WAVE_COMPONENTS = 24_000  # Components held at once. Merging is quadratic in them.
 
 
@@ -30,6 +45,7 @@ class Trial(NamedTuple):
     """A few runs of one size, and the score of their average on the hold-out rows."""
 
     size: int
+    annealed: bool
     runs: int
     hold_out_score: float
 
@@ -48,110 +64,101 @@ def learn(
     if len(train) < 2:
         raise InputError("too few rows: learning needs at least 2 besides the validation rows")
     rows = train.join(hold_out) if refit else train
-    far = outliers.find(rows)
-    if far.any() and max_components > 1:
-        near = train.where(~far), hold_out.where(~far), rows.where(~far)
-        if min(map(len, near)) >= 2:
-            model, trials = _size_and_average(*near, effort, rng, max_components - 1)
-            return outliers.with_component(model, rows, far), trials
-    return _size_and_average(train, hold_out, rows, effort, rng, max_components)
-
-
-def _size_and_average(
-    train: TrainingSet,
-    hold_out: TrainingSet,
-    rows: TrainingSet,
-    effort: float,
-    rng: np.random.Generator,
-    max_components: int,
-) -> tuple[Components, list[Trial]]:
-    """Choose a size with `train` and `hold_out`, and average runs of it on `rows`."""
     with single_threaded_blas():
-        chosen, trials = choose_size(train, hold_out, effort, rng, max_components)
+        chosen, needed, trials = choose_size(train, hold_out, effort, rng, max_components)
         # More rows support more components than the trials had.
-        size = min(round(chosen * len(rows) / len(train)), max_components)
-        return average_runs(rows, size, effort, rng, max_components), trials
+        size = min(round(chosen.size * len(rows) / len(train)), max_components)
+        return small_average(
+            rows, size, chosen.annealed, needed, effort, rng, max_components
+        ), trials
 
 
 def choose_size(
     train: TrainingSet, hold_out: TrainingSet, effort: float, rng: np.random.Generator, most: int
-) -> tuple[int, list[Trial]]:
-    """The smallest size that scores about as well as any, and the trials.
+) -> tuple[Trial, int, list[Trial]]:
+    """The smallest size that scores about as well as any, a cap on the model, and the trials.
 
     Sizes grow until one is no better, or costs too much. Each trial is an average, since averaging
-    favours larger and sharper runs.
+    favours larger and sharper runs. A last trial shows whether annealing helps.
     """
+    marginals, hold_out = Marginals.of(train), hold_out.at_most(_MOST_ROWS // 4, rng)
+
+    averages: dict[tuple[int, bool], Components] = {}
+
+    def trial(size: int, annealed: bool) -> Trial:
+        runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 20)
+        models = _runs(train, size, annealed, runs, marginals, rng, on_all_rows=False)
+        averages[size, annealed] = average = merged_to(
+            blend(models, [1.0] * len(models)), most_allowed(train, most)
+        )
+        return Trial(size, annealed, runs, em.score(hold_out, average))
+
     trials: list[Trial] = []
-    marginals, hold_out = em.marginals(train), _sample(hold_out, _MOST_ROWS // 4, rng)
-    best, tolerance = -math.inf, member.negligible(marginals) / 2
-    for size in sorted({min(size, most, len(train)) for size in _SIZES}):
+    best, tolerance = -math.inf, marginals.negligible / 2
+    for size in sorted({min(size, most, most_in_a_run(train)) for size in _SIZES}):
         if size > _ALWAYS_TRIED and _work(train, size) > effort * _ONE_RUN_WORK:
             break
-        runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 20)
-        models = _runs(train, size, runs, marginals, rng, on_all_rows=False)
-        score = em.score(hold_out, blend(models, [1.0] * runs))
-        trials.append(Trial(size, runs, score))
+        trials.append(trial(size, annealed=False))
+        score = trials[-1].hold_out_score
         stalled, best = score < best + tolerance, max(best, score)
         if stalled and size >= _ALWAYS_TRIED:
             break
-    return next(trial.size for trial in trials if trial.hold_out_score >= best - tolerance), trials
+    chosen = next(each for each in trials if each.hold_out_score >= best - tolerance)
+    if best > em.score(hold_out, marginals.model) + _CROWDED:
+        trials.append(trial(chosen.size, annealed=True))
+        chosen = max(chosen, trials[-1], key=lambda each: each.hold_out_score)
+    # If a few runs merge down to less than one, more of them will not need many more components.
+    needed = most
+    if len(hold_out) >= _TELLING_ROWS:
+        needed = fewest_needed(averages[chosen[:2]], hold_out.at_most(2_000, rng), tolerance)
+    return chosen, 3 * needed if needed <= chosen.size else most, trials
 
 
-def average_runs(
-    rows: TrainingSet, size: int, effort: float, rng: np.random.Generator, most: int
+def small_average(
+    rows: TrainingSet,
+    size: int,
+    annealed: bool,
+    needed: int,
+    effort: float,
+    rng: np.random.Generator,
+    most: int,
 ) -> Components:
-    """Average independent runs with equal weights, in waves so that memory stays bounded."""
-    marginals, runs = em.marginals(rows), _run_count(rows, size, effort)
-    model, sample = marginals, _sample(rows, 2_000, rng)
+    """Average runs with equal weights, merge what does not pay, and mend the links that blurred."""
+    marginals, runs, least = Marginals.of(rows), _run_count(rows, size, effort), least_weight(rows)
+    most = most_allowed(rows, most)
+    model, sample = marginals.model, rows.at_most(2_000, rng)
     # Few rows leave a model's score uncertain by far more than this, whatever its size.
-    allowed = max(
-        member.negligible(marginals), 0.02 * member.width(marginals) / math.sqrt(len(rows))
-    )
-    for wave in blocks(runs, max(2, _WAVE_COMPONENTS // size)):
-        models = _runs(rows, size, wave.stop - wave.start, marginals, rng, on_all_rows=True)
+    allowed = max(marginals.negligible, 0.02 * marginals.width / math.sqrt(len(rows)))
+    for wave in blocks(runs, max(2, _WAVE_COMPONENTS // size)):  # Waves keep memory bounded.
+        models = _runs(rows, size, annealed, wave.stop - wave.start, marginals, rng, True)
         if wave.start:
             models.insert(0, model)
         model = blend(models, [wave.start or 1.0, *[1.0] * (len(models) - 1)])
         del models
-        model = compact(model, sample, most, allowed)
-    return model
-
-
-def compact(model: Components, sample: TrainingSet, most: int, allowed: float) -> Components:
-    """Merge components down to the cap, and on for as long as the loss is within `allowed`.
-
-    No unseen rows are left to measure the loss on, so it is taken as the smaller of two
-    estimates: the loss on training rows, and a quarter of the merges' cost.
-    """
-    cost = 0.0
-    lowest_score = em.score(sample, model) - allowed
-    while model.size > 1:
-        pairs = closest_pairs(model)
-        count = math.ceil(model.size / 4) if model.size <= most else model.size - most
-        count = min(count, len(pairs.costs), math.ceil(model.size / 3))
-        merged = pool(model, pairs.labels(count, model.size))
-        cost += pairs.costs[:count].sum()
-        if model.size <= most and cost / 4 > allowed and em.score(sample, merged) < lowest_score:
-            break
-        model = merged
-    return model
+        model = compact(without_specks(model, least / 2), sample, min(most, needed), allowed)
+    rows = rows.at_most(_MOST_ROWS, rng)
+    model = topped_up(sharpened(model, rows), least)
+    model = repair(model, rows, sample, marginals, most, least, rng)
+    return with_marginals(topped_up(model, least), marginals)
 
 
 def _runs(
     data: TrainingSet,
     size: int,
+    annealed: bool,
     count: int,
-    marginals: Components,
+    marginals: Marginals,
     rng: np.random.Generator,
     on_all_rows: bool,
 ) -> list[Components]:
-    def run(stream: np.random.Generator) -> Components:
-        sample = _sample(data, _MOST_ROWS, stream)
-        found = member.run(sample, size, marginals, stream)
-        return member.finish(found, data if on_all_rows else sample, marginals)
+    def run(stream: np.random.Generator) -> tuple[Components, float]:
+        sample = data.at_most(_MOST_ROWS, stream)
+        found = member.run(sample, size, annealed, marginals, stream)
+        return member.finish(found, data if on_all_rows else sample, marginals), found.gain
 
     with thread_limit(1 if _work(data, size) < _THREADED_WORK else None):
-        return parallel_map(run, rng.spawn(count))
+        models, gains = zip(*parallel_map(run, rng.spawn(count)), strict=True)
+    return list(compress(models, member.successful(list(gains))))
 
 
 def _run_count(data: TrainingSet, size: int, effort: float) -> int:
@@ -163,11 +170,5 @@ def _run_count(data: TrainingSet, size: int, effort: float) -> int:
 
 def _work(data: TrainingSet, size: int) -> float:
     """The cost of a run, in about nanoseconds. It is counted, not timed: a seed gives one model."""
-    slots = int(data.schema.offsets[-1]) + 2 * len(data.schema.continuous)
-    cells = len(data.sparse.changes) / len(data.distinct) + 3 * len(data.schema.continuous) + 15
+    slots, cells = int(data.bounds[-1]), len(data.sparse.changes) / len(data.distinct) + 15
     return size * (min(len(data.tally[0]), _MOST_ROWS) * cells + slots * (300 + min(slots, size)))
-
-
-def _sample(data: TrainingSet, most: int, rng: np.random.Generator) -> TrainingSet:
-    """The rows, or a random `most` of them if more than that are distinct."""
-    return data if len(data.tally[0]) <= most else data.split(most, rng)[1]

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.learning import em
+from ppl_nbe.learning.ensemble.ranks import bell_curves
 from ppl_nbe.learning.ensemble.smoothing import Smoothing, Targets
+from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 
@@ -16,72 +18,85 @@ _MOST_CYCLES = 20
 _PLAIN_STEPS = 2  # Between tunings, which cost several steps each.
 _LEAST_ROWS = 0.05  # A component with less than this of one row is dropped.
 _LAST_STEPS = 2
+_CLEAR_GAIN = 0.1  # In nats a row. With less, chance decides which runs look better.
 
 
 class Member(NamedTuple):
-    """A mixture, and the smoothing that it was found to need."""
+    """A mixture, the smoothing that it was found to need, and its gain over the marginals."""
 
     model: Components
     smoothing: Smoothing
+    gain: float
 
 
-def run(data: TrainingSet, size: int, marginals: Components, rng: np.random.Generator) -> Member:
-    """Seed components from random rows, and run EM until a held-out fifth gains no more."""
+def run(
+    data: TrainingSet, size: int, annealed: bool, marginals: Marginals, rng: np.random.Generator
+) -> Member:
+    """Seed components from random rows, and run EM until a held-out fifth gains no more.
+
+    Where many columns agree, a row's first component is nearly certain, and EM never moves it.
+    An `annealed` run starts with softened responsibilities, and sharpens them step by step.
+    """
     train, hold_out = data.split(min(math.ceil(_HELD_SHARE * len(data)), _MOST_HELD), rng)
     _, seeds = train.split(min(size, len(train)), rng)
     # Soft seeds find broad structure, and sharp ones small groups. An average wants both.
-    model = em.seed(seeds, marginals, pull=rng.uniform(0.15, 0.85), spread=0.5)
-    smoothing = Smoothing.initial(data)
-    best, best_score, stalls = Member(model, smoothing), -math.inf, 0
-    tolerance = negligible(marginals) / 3
-    for _ in range(_MOST_CYCLES):
-        seen = _living(train, model)
-        targets = Targets.of(train, seen, marginals)
-        held, score = em.expect(hold_out, em.maximize(train, seen, smoothing.prior(train, targets)))
-        smoothing = smoothing.tuned(train, targets, seen, held)
-        prior = smoothing.prior(train, targets)
+    model = seed(seeds, marginals, pull=rng.uniform(0.15, 0.85))
+    first = rng.uniform(0.2, 0.5) if annealed else 1.0
+    smoothing = Smoothing.initial(marginals)
+    best, best_score, stalls = Member(model, smoothing, 0.0), -math.inf, 0
+    baseline = em.score(hold_out, marginals.model)
+    tolerance = marginals.negligible / 3
+    patience = 3 if marginals.width < 8 else 2  # With few columns, EM leaves a plateau slowly.
+    for cycle in range(_MOST_CYCLES):
+        sharpness = min(first + 0.1 * cycle, 1.0)
+        seen = _living(train, model, sharpness)
+        targets = Targets.of(seen, marginals)
+        held, score = em.expect(
+            hold_out, em.maximize(train, seen, smoothing.prior(data.bounds, targets))
+        )
+        smoothing = smoothing.tuned(data.bounds, targets, seen.counts, held.counts, 1 + 2**cycle)
+        prior = smoothing.prior(data.bounds, targets)
         model = em.maximize(train, seen, prior)
-        stalls = 0 if score > best_score + tolerance else stalls + 1
+        stalls = 0 if score > best_score + tolerance or sharpness < 1 else stalls + 1
         if score > best_score:
-            best, best_score = Member(model, smoothing), score
-        if stalls == 2:
+            best, best_score = Member(model, smoothing, score - baseline), score
+        if stalls == patience:
             break
         for _ in range(_PLAIN_STEPS):
-            model = em.step(train, model, prior)
+            model = em.maximize(train, em.expect(train, model, sharpness)[0], prior)
     return best
 
 
-def finish(member: Member, data: TrainingSet, marginals: Components) -> Components:
+def successful(gains: list[float]) -> np.ndarray:
+    """Which runs gained at least half as much as the better ones. The rest would only blur."""
+    usual = np.quantile(gains, 0.75)
+    return np.array(gains) >= (usual / 2 if usual > _CLEAR_GAIN else -np.inf)
+
+
+def finish(member: Member, data: TrainingSet, marginals: Marginals) -> Components:
     """A few last steps, on all the rows that may enter the parameters."""
     model = member.model
     for _ in range(_LAST_STEPS):
         seen = _living(data, model)
-        prior = member.smoothing.prior(data, Targets.of(data, seen, marginals))
+        prior = member.smoothing.prior(data.bounds, Targets.of(seen, marginals))
         model = em.maximize(data, seen, prior)
     return model
 
 
-def negligible(marginals: Components) -> float:
-    """A change in mean log likelihood that is too small to work for.
-
-    A row's log likelihood is a sum over columns, so its spread grows with the root of their number.
-    """
-    return 0.002 * math.sqrt(width(marginals))
-
-
-def width(marginals: Components) -> float:
-    """The columns that a table amounts to: one for each nat of entropy, and for each Gaussian.
-
-    A thousand columns that are nearly always zero amount to a few.
-    """
-    probabilities = marginals.probabilities
-    return max(1.0, len(marginals.means) - float((probabilities * np.log(probabilities)).sum()))
+def seed(rows: TrainingSet, marginals: Marginals, pull: float) -> Components:
+    """A component on each row. In a numeric column it is a bell curve around the row's cell."""
+    model = em.seed(rows, marginals.model, pull, spread=1)
+    codes = rows.distinct.codes[np.ix_(marginals.ranked, rows.members)]
+    slots = marginals.spans[:, :1] + codes
+    known = (codes >= 0) & (slots < marginals.spans[:, 1:])
+    means, variances = marginals.scores[slots] * known, np.where(known, 1 - pull, 1.0)
+    overall = marginals.probabilities[:, 0]
+    bell_curves(overall, marginals.spans, marginals.scores, means, variances, *model.tables, None)
+    return model
 
 
-def _living(data: TrainingSet, model: Components) -> em.Statistics:
+def _living(data: TrainingSet, model: Components, sharpness: float = 1.0) -> em.Statistics:
     """The E step, less the components that no row wants."""
-    statistics, _ = em.expect(data, model)
+    statistics, _ = em.expect(data, model, sharpness)
     living = statistics.totals >= _LEAST_ROWS * data.total_weight / len(data)
-    if living.all():
-        return statistics
-    return em.Statistics(*(array.compress(living, axis=-1) for array in statistics))
+    return statistics if living.all() else statistics.where(living)

@@ -4,14 +4,12 @@ A column that is noise comes to follow its marginal, and one that the components
 almost unsmoothed, so no single pseudo-count has to serve them all.
 """
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl_nbe.learning import em
-from ppl_nbe.learning.ensemble.targets import confused, regressed
-from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.learning.ensemble.targets import Marginals, confused, regressed
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.runtime.jit import kernel
 
@@ -21,86 +19,54 @@ _POOLING = 0.1  # Hold-out cells' worth of belief that a column is like the othe
 
 
 class Targets(NamedTuple):
-    """The three distributions that a categorical cell is pulled toward, as (slots, components).
+    """The three (slots, components) tables that a component is pulled toward."""
 
-    A Gaussian is pulled toward `regressed` alone.
-    """
-
-    marginals: Components
-    regressed: Components
+    marginals: np.ndarray
+    regressed: np.ndarray
     confused: np.ndarray
 
     @classmethod
-    def of(cls, data: TrainingSet, statistics: em.Statistics, marginals: Components) -> "Targets":
-        neighbours = confused(statistics.counts, data.schema.bounds, marginals.probabilities)
-        return cls(marginals, regressed(data, statistics, marginals), neighbours)
-
-    @property
-    def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.marginals.probabilities, self.regressed.probabilities, self.confused
+    def of(cls, statistics: em.Statistics, marginals: Marginals) -> "Targets":
+        neighbours = confused(statistics.counts, marginals.bounds, marginals.probabilities)
+        return cls(marginals.probabilities, regressed(statistics, marginals), neighbours)
 
 
 class Smoothing(NamedTuple):
-    """The numbers of imaginary rows that each component is given.
+    """(columns, 3): the imaginary rows that each component is given from each of the `Targets`."""
 
-    Attributes:
-        categorical: (categorical variables, 3) from each of the `Targets`.
-        continuous: (continuous variables,).
-        spreads: (continuous variables,) the variance of those rows, as a share of the column's.
-    """
-
-    categorical: np.ndarray
-    continuous: np.ndarray
-    spreads: np.ndarray
+    strengths: np.ndarray
 
     @classmethod
-    def initial(cls, data: TrainingSet) -> "Smoothing":
-        gaussians = len(data.schema.continuous)
-        return cls(
-            np.ones((len(data.schema.categorical), 3)),
-            np.full(gaussians, 2.0),
-            np.full(gaussians, 0.25),
-        )
+    def initial(cls, marginals: Marginals) -> "Smoothing":
+        strengths = np.ones((len(marginals.bounds) - 1, 3))
+        strengths[marginals.ranked] = (
+            0.5,
+            20,
+            2,
+        )  # A numeric column has too many cells to count freely.
+        return cls(strengths)
 
-    def prior(self, data: TrainingSet, targets: Targets) -> em.Prior:
+    def prior(self, bounds: np.ndarray, targets: Targets) -> em.Prior:
         """The one prior that the targets add up to."""
-        toward = targets.regressed._replace(
-            probabilities=_mix(*targets.tables, data.schema.bounds, self.categorical),
-            variances=targets.marginals.variances * self.spreads[:, None],
-        )
-        return em.Prior(toward, np.concatenate([self.categorical.sum(axis=1), self.continuous]))
+        toward = _mix(*targets, bounds, self.strengths)
+        return em.Prior(Components.of_tables(np.ones(1), toward), self.strengths.sum(axis=1))
 
     def tuned(
-        self, data: TrainingSet, targets: Targets, seen: em.Statistics, held: em.Statistics
+        self,
+        bounds: np.ndarray,
+        targets: Targets,
+        seen: np.ndarray,
+        held: np.ndarray,
+        growth: float,
     ) -> "Smoothing":
-        """A smoothing under which the `seen` rows predict the `held` ones better."""
-        categorical = self.categorical.copy()
-        if len(categorical):
-            _tune(*targets.tables, data.schema.bounds, seen.counts, held.counts, categorical)
-        continuous = self.continuous, self.spreads
-        for factor in (3.0, 1.5) if len(self.spreads) else ():
-            continuous = _climb(data, targets, seen, held, *continuous, factor)
-        return Smoothing(categorical, *continuous)
+        """A smoothing under which the `seen` counts predict the `held` ones better.
 
-
-def _climb(
-    data: TrainingSet,
-    targets: Targets,
-    seen: em.Statistics,
-    held: em.Statistics,
-    strengths: np.ndarray,
-    spreads: np.ndarray,
-    factor: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move each Gaussian's strength and spread to the best of their nine neighbouring values."""
-    moves = factor ** np.array(list(product([0, -1, 1], repeat=2)))
-    strengths = np.clip(moves[:, :1] * strengths, 1e-3, 1e4)
-    spreads = np.clip(moves[:, 1:] * spreads, 1e-6, 4)
-    toward = targets.regressed._replace(variances=targets.marginals.variances * spreads[..., None])
-    means, variances = em.fit_gaussians(data, seen, toward, strengths[..., None])
-    squares = held.scatter + held.observed * (held.means - means) ** 2
-    best = (held.observed * np.log(variances) + squares / variances).sum(axis=-1).argmin(axis=0)
-    return strengths[best, np.arange(len(best))], spreads[best, np.arange(len(best))]
+        No strength grows by more than a factor of `growth`: components that are smoothed flat
+        before they have parted can never part.
+        """
+        strengths = self.strengths.copy()
+        _tune(*targets, bounds, seen, held, strengths)
+        return Smoothing(np.minimum(strengths, growth * np.maximum(self.strengths, 1)))
 
 
 @kernel

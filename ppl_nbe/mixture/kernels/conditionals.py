@@ -3,6 +3,8 @@
 `probabilities` is the aligned (slots, components) table.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import normalize
@@ -45,17 +47,33 @@ def conditional_marginal(
     return log_evidence
 
 
+class Guesses(NamedTuple):
+    """What `fill_gaps` needs of a mixture. The tables are aligned, with a column a component.
+
+    Attributes:
+        probabilities: (slots, padded), with 0 for a state that is never a guess.
+        starts, stops: The slots of each categorical variable.
+        sums: (continuous variables, padded) E[x; it has a value | c].
+        present: (continuous variables, padded) P(it has a value | c).
+    """
+
+    probabilities: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+    sums: np.ndarray
+    present: np.ndarray
+
+
 @kernel
 def fill_gaps(
     posteriors: np.ndarray,
     first_row: int,
-    probabilities: np.ndarray,
-    bounds: np.ndarray,
-    means: np.ndarray,
+    guesses: Guesses,
     codes: np.ndarray,
     values: np.ndarray,
 ) -> None:
     """In a block of `Rows`, replace each unobserved code by its mode and each NaN by its mean."""
+    probabilities, starts, stops, sums, present = guesses
     gaps = np.empty(len(posteriors), np.int64)
     for column in range(len(codes)):
         cells, found = codes[column, first_row:], 0
@@ -64,15 +82,16 @@ def fill_gaps(
             found += cells[i] < 0
         for i in gaps[:found]:
             best, mode = -1.0, 0
-            for slot in range(bounds[column], bounds[column + 1]):
+            for slot in range(starts[column], stops[column]):
                 probability = _dot(posteriors, i, probabilities, slot)
                 mode += (probability > best) * (slot - mode)
                 best = max(best, probability)
-            cells[i] = mode - bounds[column]
+            cells[i] = mode - starts[column]
     for column in range(len(values)):
         for i in range(len(posteriors)):
             if np.isnan(values[column, first_row + i]):
-                values[column, first_row + i] = _dot(posteriors, i, means, column)
+                weighted = _dot(posteriors, i, sums, column)
+                values[column, first_row + i] = weighted / _dot(posteriors, i, present, column)
 
 
 @folded

@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
+from ppl_nbe.mixture.leaves.gaussians import Gaussians
 from ppl_nbe.runtime.jit import borrowing
 from ppl_nbe.runtime.simd import (
     LINE_BYTES,
@@ -41,21 +42,21 @@ class LogTables(NamedTuple):
 
 def log_terms(components: Components, dtype: type) -> np.ndarray:
     """Aligned rows of logs: P(slot | c) for each slot, each Gaussian's constant, and last P(c)."""
-    slots, size = components.probabilities.shape
-    terms = aligned_zeros(slots + len(components.means) + 1, size, dtype)
-    terms[:slots, :size] = components.probabilities
-    if len(components.means):
-        terms[slots:-1, :size] = (2 * np.pi * components.variances) ** -0.5
+    slots, size = components.tables.probabilities.shape
+    gaussians = len(components.gaussians.means)
+    terms = aligned_zeros(slots + gaussians + 1, size, dtype)
+    terms[:slots, :size] = components.tables.factors()
+    if gaussians:
+        terms[slots:-1, :size] = components.gaussians.factors()
     terms[-1, :size] = components.weights
     terms[:-1, size:] = 1
     with np.errstate(divide="ignore"):
         return np.log(terms, out=terms)
 
 
-def tabulate(
-    rows: SparseRows, logs: np.ndarray, means: np.ndarray, variances: np.ndarray, floor: float
-) -> LogTables:
+def tabulate(rows: SparseRows, logs: np.ndarray, leaves: Gaussians, floor: float) -> LogTables:
     """Lay out a mixture, from its `log_terms`. No slot's term counts for less than `floor`."""
+    means, variances = leaves
     gaussians, size = means.shape
     memory = aligned_zeros(len(rows.added) + 1 + 2 * gaussians, size, logs.dtype)
     split = len(rows.added) + 1

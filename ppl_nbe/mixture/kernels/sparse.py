@@ -13,7 +13,6 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.tables.encoding import UNOBSERVED, Rows
-from ppl_nbe.tables.schema import Schema
 
 NO_SLOT = -1
 """In place of a slot: the cell is unobserved."""
@@ -41,28 +40,23 @@ class SparseRows(NamedTuple):
     values: np.ndarray
 
 
-def sparsify(schema: Schema, rows: Rows, allowed: np.ndarray | None = None) -> SparseRows:
+def sparsify(bounds: np.ndarray, rows: Rows, allowed: np.ndarray | None = None) -> SparseRows:
     """Take each column's commonest cell as typical.
 
     Args:
+        bounds: The first slot of each row of `rows.codes`, and then the number of slots.
         allowed: (slots + continuous variables,) bool; the slots that may be typical. A term of
             -inf could not be taken back out of a sum.
     """
     codes = rows.codes
     if len(rows.values):
         codes = np.vstack([codes, np.isnan(rows.values) * np.int16(UNOBSERVED)])
-    bounds = column_bounds(schema)
+    bounds = np.concatenate([bounds, bounds[-1] + np.arange(1, len(rows.values) + 1)])
     if allowed is None:
         allowed = np.ones(bounds[-1], bool)
     codes = np.ascontiguousarray(codes)
     differences = _differences(codes, bounds, _typical_codes(codes, bounds, allowed))
     return SparseRows(*differences, np.ascontiguousarray(rows.values.T))
-
-
-def column_bounds(schema: Schema) -> np.ndarray:
-    """The first slot of each column, the categorical ones first, and then the number of slots."""
-    after = schema.offsets[-1] + np.arange(1, len(schema.continuous) + 1)
-    return np.concatenate([schema.bounds, after])
 
 
 @kernel

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.labels import Label, as_number, plain
+from ppl_nbe.tables.numeric.dates import Calendar
 
 
 class Tally(NamedTuple):
@@ -30,6 +31,10 @@ class Tally(NamedTuple):
 
 def tally(cells: Any) -> Tally:
     """Count the values of a NumPy or pandas array."""
+    if cells.dtype.kind in "mM":  # An object for each value would take seconds on a long table.
+        counted = pd.Series(cells).value_counts(sort=False)
+        blank = np.full(len(counted), np.nan)
+        return Tally(counted.index.array, counted.to_numpy(int), blank, np.ones(len(blank), bool))
     if cells.dtype.kind not in "biuf":
         return tally_positions(*factorize(cells))
     if not isinstance(cells, np.ndarray):
@@ -65,6 +70,13 @@ def tally_positions(positions: np.ndarray, labels: list[Label]) -> Tally:
         np.array(spelled, np.float64),
         np.array([number is None for number in spelled], bool),
     )
+
+
+def as_times(found: Tally, calendar: Calendar) -> Tally:
+    """The tally with its labels read as dates or times. What is neither is a word."""
+    numbers = calendar.numbers(found.labels)
+    marks = np.isnan(found.numbers) & ~found.words
+    return found._replace(numbers=numbers, words=np.isnan(numbers) & ~marks)
 
 
 def are_stray(words: int, distinct_words: int, numbers: int) -> bool:

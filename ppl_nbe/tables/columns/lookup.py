@@ -40,9 +40,14 @@ class Lookup:
 
     Attributes:
         empty: Each variable's code for an empty cell.
+        dated: The positions of the dates and times, which have no fast way.
+        blankable: Those of the continuous variables whose empty cells are a state.
     """
 
     def __init__(self, schema: Schema):
+        numeric = [(schema.position(v.name), v) for v in schema.continuous]
+        self.dated = np.array([position for position, v in numeric if v.calendar], int)
+        self.blankable = [position for position, v in numeric if v.has_missing]
         self._variables = schema.variables
         states = [v.states if isinstance(v, Categorical) else () for v in schema]
         self.empty = np.array([s.index(MISSING) if MISSING in s else UNOBSERVED for s in states])

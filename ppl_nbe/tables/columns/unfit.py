@@ -1,33 +1,17 @@
-"""Columns that would spoil a model: identifiers, free text and dates."""
+"""Columns that would spoil a model: identifiers and free text."""
 
-import datetime
 import re
-
-import numpy as np
 
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.columns.cells import Tally
 from ppl_nbe.tables.labels import Label
 
 EMPTY = "no values"
-DATES = "dates or times"
 IDENTIFIERS = "identifiers or free text"
 
 _CODE_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|zip|(zip|post|postal)[\W_]?code)|id[\W_].*|unnamed: 0)|.*[a-z]I[Dd]"
 )
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = "|".join(
-    [
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-        r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-        r"\d\d?/\d\d?/\d\d",
-        r"[0-3]\d[-.][0-3]\d[-.]\d\d",
-        rf"\d\d?\.?[- ]{_MONTH}[- ]\d\d(\d\d)?",
-        rf"{_MONTH} \d\d?,? \d{{4}}",
-    ]
-)
-_DATE = re.compile(rf"({_DAY})([T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
 
 
 def is_code_name(name: Label) -> bool:
@@ -38,17 +22,6 @@ def is_code_name(name: Label) -> bool:
         [True, True, True, True, False]
     """
     return isinstance(name, str) and _CODE_NAME.fullmatch(name.strip()) is not None
-
-
-def are_dates(found: Tally) -> bool:
-    """Whether most cells are dates, or text that is written like one."""
-    sample = slice(None, None, -(-len(found.labels) // 100))
-    dated = [
-        isinstance(label, datetime.date | datetime.time | datetime.timedelta)
-        or (isinstance(label, str) and _DATE.fullmatch(label.strip()) is not None)
-        for label in found.labels[sample]
-    ]
-    return any(dated) and np.average(dated, weights=found.counts[sample]) > 0.5
 
 
 def are_identifiers(name: Label, found: Tally) -> bool:

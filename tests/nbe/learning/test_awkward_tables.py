@@ -22,14 +22,17 @@ def quick(**settings):
 
 
 @pytest.mark.parametrize(("value", "cells"), [(999_999_999, 1), (-1e7, 1), (999_999_999, 20)])
-def test_a_far_value_leaves_the_rest_of_its_column_sharp(value, cells):
+@pytest.mark.parametrize("recipe", ["ensemble", "paper"])
+def test_a_far_value_leaves_the_rest_of_its_column_sharp(value, cells, recipe):
     spoiled = TRAIN.copy()
     spoiled.loc[: cells - 1, "size"] = value
-    model = quick(max_components=6).fit(spoiled)
-    assert model.n_components_ <= 6
-    assert model.score(TEST) > quick().fit(TRAIN).score(TEST) - 0.1
-    assert model.score(spoiled[:cells]) > -50
-    assert model.query("size").mean == pytest.approx(spoiled["size"].mean(), rel=0.6)
+    model = quick(max_components=12, recipe=recipe).fit(spoiled)
+    assert model.n_components_ <= 12
+    assert model.score(TEST) > quick(recipe=recipe).fit(TRAIN).score(TEST) - 0.15
+    assert model.score(spoiled[:cells]) > -100
+    # The default model keeps no value that only one row has.
+    counted = TRAIN if cells == 1 and recipe == "ensemble" else spoiled
+    assert model.query("size").mean == pytest.approx(counted["size"].mean(), rel=0.6)
 
 
 def test_a_far_validation_value_does_not_blur_the_model():

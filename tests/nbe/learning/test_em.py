@@ -20,7 +20,9 @@ def test_a_step_equals_the_textbook_formulas(seed):
     data = TrainingSet.build(schema, encode(schema, table), weights)
     statistics, score = em.expect(data, data.in_standard_units(mixture.components))
     prior = em.marginal_prior(data, 0.7)
-    found = nbe.Mixture(schema, *data.in_original_units(em.maximize(data, statistics, prior)))
+    found = nbe.Mixture(
+        schema, *data.in_original_units(em.maximize(data, statistics, prior)).arrays
+    )
 
     joints = np.array([component_likelihoods(mixture, row) for row in table.to_dict("records")])
     shares = weights[:, None] * joints / joints.sum(axis=1, keepdims=True)

@@ -10,8 +10,7 @@ from sklearn.datasets import load_wine
 import ppl_nbe as nbe
 from ppl_nbe.learning import em
 from ppl_nbe.learning import nbe as recipe
-from ppl_nbe.learning.ensemble.member import width
-from ppl_nbe.learning.ensemble.targets import confused, regressed
+from ppl_nbe.learning.ensemble.targets import Marginals, confused, regressed
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
 from ppl_nbe_experiments.datasets.catalogue import find_entry, load_folds
@@ -37,8 +36,12 @@ def test_seeds_follow_the_papers_formulas():
     model = data.in_original_units(grown)
     assert len(remaining) == 1
     assert model.weights == pytest.approx([0.25] * 4)
-    assert model.variances[0, 1:] == pytest.approx([0.4 * np.var([0.5, 2.25, 4.125, 9.0])] * 3)
-    for mean, chance_of_a in zip(model.means[0, 1:], model.probabilities[0, 1:], strict=True):
+    assert model.gaussians.variances[0, 1:] == pytest.approx(
+        [0.4 * np.var([0.5, 2.25, 4.125, 9.0])] * 3
+    )
+    for mean, chance_of_a in zip(
+        model.gaussians.means[0, 1:], model.tables.probabilities[0, 1:], strict=True
+    ):
         assert chance_of_a == pytest.approx(((mean < 8) + 0.1 * 0.75) / 1.1)
 
 
@@ -128,26 +131,22 @@ def test_a_table_of_2000_columns_fits_and_answers():
     assert model.query("group", table.iloc[0])[group[0]] > 0.9
 
 
-def test_the_regressed_target_is_ridge_regression_on_the_other_components(truth):
-    data = training_set(truth.sample(400, seed=0))
-    marginals = em.marginals(data)
+def test_the_regressed_target_is_ridge_regression_on_the_other_components():
+    data = training_set(random_mixture(4, components=5, categorical=8).sample(400, seed=0))
+    marginals = Marginals.of(data)
+    overall = marginals.probabilities
     for size in (6, 60):
-        seeds = em.seed(data.split(size, np.random.default_rng(0))[1], marginals, 0.5, 0.5)
+        seeds = em.seed(data.split(size, np.random.default_rng(0))[1], marginals.model, 0.5, 0.5)
         statistics, _ = em.expect(data, seeds)
-        own = em.maximize(data, statistics, em.marginal_prior(data, 0.1))
-        spread = np.sqrt(np.vstack([marginals.probabilities, marginals.variances]))
-        gaps = np.vstack([own.probabilities - marginals.probabilities, own.means - marginals.means])
-        u = gaps / spread * np.sqrt(statistics.totals)
+        own = em.maximize(data, statistics, em.marginal_prior(data, 0.1)).tables.probabilities
+        scale = np.sqrt(statistics.totals / overall)
+        u = (own - overall) * scale
         others, ridge = u[:, 1:], len(u) + 0.1 * len(data)
         fitted = others @ np.linalg.solve(
             others.T @ others + ridge * np.eye(size - 1), others.T @ u[:, 0]
         )
-        expected = marginals.means[:, 0] + (fitted * spread[:, 0])[-2:] / np.sqrt(
-            statistics.totals[0]
-        )
-        assert regressed(data, statistics, marginals).means[:, 0] == pytest.approx(
-            expected, abs=1e-4
-        )
+        expected = overall[:, 0] + fitted / scale[:, 0]
+        assert regressed(statistics, marginals)[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_states_that_share_components_lend_to_each_other():
@@ -190,5 +189,5 @@ def test_columns_that_are_nearly_constant_do_not_loosen_the_tolerances():
     rng = np.random.default_rng(0)
     coins, rare = rng.random((2_000, 10)) < 0.5, rng.random((2_000, 500)) < 1e-4
     narrow, wide = (training_set(pd.DataFrame(x)) for x in (coins, np.hstack([coins, rare])))
-    assert width(em.marginals(narrow)) == pytest.approx(10 * np.log(2), abs=0.01)
-    assert width(em.marginals(wide)) < 8
+    assert Marginals.of(narrow).width == pytest.approx(10 * np.log(2), abs=0.01)
+    assert Marginals.of(wide).width < 8

@@ -13,7 +13,7 @@ from random_mixtures import full_joint, random_mixture
 def test_a_merge_keeps_the_marginals_and_costs_no_less_than_it_loses(seed):
     mixture = random_mixture(seed, components=12)
     pairs = closest_pairs(mixture.components)
-    merged = nbe.Mixture(mixture.schema, *pool(mixture.components, pairs.labels(2, 12)))
+    merged = nbe.Mixture(mixture.schema, *pool(mixture.components, pairs.labels(2, 12)).arrays)
     assert merged.n_components == 10
     np.testing.assert_allclose(merged.query("c0").table, mixture.query("c0").table)
     before, after = full_joint(mixture).p, full_joint(merged).p
@@ -23,7 +23,7 @@ def test_a_merge_keeps_the_marginals_and_costs_no_less_than_it_loses(seed):
 def test_pooling_keeps_the_moments():
     mixture = random_mixture(0, components=5, continuous=1)
     whole, density = pool(mixture.components, np.zeros(5, int)), mixture.query("g0")
-    assert [whole.means.item(), whole.variances.item()] == pytest.approx(
+    assert [moment.item() for moment in whole.gaussians] == pytest.approx(
         [density.mean, density.std**2]
     )
 

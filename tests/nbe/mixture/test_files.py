@@ -60,8 +60,8 @@ def test_a_file_of_format_version_1_opens_whole():
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    header = json.dumps({"format": "ppl-nbe", "version": 2}).encode()
-    with pytest.raises(nbe.InputError, match=r"format version 2.*upgrade"):
+    header = json.dumps({"format": "ppl-nbe", "version": 3}).encode()
+    with pytest.raises(nbe.InputError, match=r"format version 3.*upgrade"):
         nbe.load(rewritten(saved, header=np.frombuffer(header, np.uint8)))
 
 

@@ -161,7 +161,7 @@ def test_marginals_leave_out_what_is_observed(engine_of):
         (["c0", "g0"], None, "continuous one alone"),
         ("g0", {"g0": 1.0}, "both asked for and observed"),
         ("c0", {"g0": "tall"}, "finite number"),
-        ("c0", {"g0": (3, 1)}, "low < high"),
+        ("c0", {"g0": (3, 1)}, "low ≤ high"),
         ("c0", {"c1": {"w": -1}}, "negative"),
         ("c0", ["c1"], "maps variables to values"),
     ],

@@ -9,6 +9,7 @@ import torch
 import ppl_nbe as nbe
 from ppl_nbe.probabilistic.model import log_likelihoods
 from random_mixtures import random_mixture, with_gaps
+from small_problems import pair
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -71,3 +72,26 @@ def test_nuts_refuses_a_large_mixture():
     mixture = random_mixture(0, components=2_000)
     with pytest.raises(nbe.Declined, match="fit a small one"):
         nbe.sample_posterior(mixture, mixture.sample(5, seed=0))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_default_model_with_its_shapes_in_pyro():
+    rng = np.random.default_rng(0)
+    table = pair(300, rng)
+    table["x"] = rng.lognormal(2 * table.a).round(1) * (rng.random(300) < 0.7)
+    table["y"] = np.where(table.b, np.nan, rng.normal(size=300))
+    mixture = nbe.NBE(max_components=2, random_state=0).fit(table).mixture_
+    data = nbe.Observations.from_table(mixture.schema, table)
+    scores = log_likelihoods(nbe.Parameters.from_mixture(mixture), data)
+    np.testing.assert_allclose(scores, mixture.score_samples(table), atol=1e-10)
+
+    shifted = table.assign(x=table.x[::-1].to_numpy())
+    refined = nbe.refine(mixture, shifted, steps=40, learning_rate=0.1, seed=0)
+    assert refined.score(shifted) > mixture.score(shifted) + 0.05
+
+    posterior = nbe.sample_posterior(mixture, table, chains=1, burn_in=30, draws=20, seed=0)
+    predictive = posterior.predictive()
+    assert predictive.score(table) == pytest.approx(mixture.score(table), abs=0.3)
+    assert predictive.query("y").missing == pytest.approx(table.b.mean(), abs=0.08)
+    means = posterior.to_arviz().posterior["marginal_mean"].mean(["chain", "draw"])
+    assert means.sel(column="x") == pytest.approx(table.x.mean(), rel=0.3)

@@ -1,4 +1,3 @@
-import datetime
 from decimal import Decimal
 
 import numpy as np
@@ -77,10 +76,6 @@ def test_continuous_columns(cells):
         ("x", [f"I liked it {row % 50} times" for row in range(ROWS)], "free text"),
         ("x", RNG.permutation(ROWS) + 1, "identifiers"),
         ("patient_id", RNG.choice(10**6, ROWS, replace=False), "identifiers"),
-        ("x", pd.date_range("2024-01-01", periods=ROWS), "dates"),
-        ("x", pd.date_range("2024-01-01", periods=ROWS, tz="UTC"), "dates"),
-        ("x", pd.period_range("2024-01", periods=ROWS, freq="M"), "dates"),
-        ("x", [datetime.date(2024, 1, 2)], "dates"),
         ("x", ["01/02/2024", "3 Jan 2024", "2024-01-05T10:00:00"], "dates"),
         ("x", [None], "no values"),
         ("x", [np.nan], "no values"),

@@ -15,10 +15,17 @@ from ppl_nbe_experiments.cli.models.printing import say, say_table
 from ppl_nbe_experiments.cli.table_options import ColumnTypes, Reading, with_table_options
 from ppl_nbe_experiments.report.wording import count
 
-_SHOWN_COLUMNS = 60
+_SHOWN_COLUMNS, _SHOWN_PAIRS = 60, 10
+
+
+class Weighting(StrEnum):
+    auto = "auto"
+    counts = "counts"
+    relative = "relative"
 
 
 class Missing(StrEnum):
+    auto = "auto"
     marginalize = "marginalize"
     state = "state"
 
@@ -34,11 +41,15 @@ def fit(
     max_components: Annotated[int | None, Option(min=1, help="A cap on the model's size.")] = None,
     recipe: RecipeOption = Recipe.ensemble,
     missing: Annotated[
-        Missing | None, Option(help="Sum out empty cells, or make them a state as the paper does.")
+        Missing | None,
+        Option(help="Sum out empty cells, or make them a state. auto does so where they tell."),
     ] = None,
     weights: Annotated[
-        str | None, Option(metavar="COLUMN", help="A column that says how often each row counts.")
+        str | None, Option(metavar="COLUMN", help="A column that says how much each row counts.")
     ] = None,
+    weighting: Annotated[
+        Weighting, Option(help="Whether the weights count rows, or are relative as in a survey.")
+    ] = Weighting.auto,
     threads: Annotated[int | None, Option(min=1, help="By default, one a core.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show every column's type, and stop.")
@@ -56,20 +67,43 @@ def fit(
     }
     learner = (nbe.NBE.paper if recipe is Recipe.paper else nbe.NBE)(
         effort=effort,
+        weighting=weighting.value,
         n_jobs=threads,
         random_state=seed,
         **types,
         **{name: value for name, value in chosen.items() if value is not None},
     )
-    schema = nbe.infer_schema(frame, missing=learner.missing, **types)
+    schema = learner.infer_schema(frame, row_weights)
     say(f"{data}: {len(frame):,} rows and {frame.shape[1]:,} columns")
     _show_types(schema, None if dry_run else _SHOWN_COLUMNS)
     if dry_run or out is None:
         return
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # They were just shown.
         learner.fit(frame, sample_weight=row_weights)
-    learner.mixture_.save(out)
-    say(f"Saved a mixture of {count(learner.n_components_, 'component')} to {out}")
+        learner.mixture_.save(out)
+        say(f"Saved a mixture of {count(learner.n_components_, 'component')} to {out}")
+        _show_check(learner.check(frame, pairs=_SHOWN_PAIRS + 1, sample_weight=row_weights))
+
+
+def _show_check(worst: Any) -> None:
+    off = worst[worst["off"]]
+    if off.empty:
+        checked = "No answer about a pair of columns is far from the table's own rows."
+        return say(checked) if len(worst) else None
+    say("These answers are far from the table's own rows:")
+    say_table(
+        ["answer", "model", "rows"],
+        (
+            (
+                f"P({pair.variable} = {pair.state} | {pair.given} = {pair.value})",
+                f"{pair.model:.0%}",
+                f"{pair.share:.0%} of {pair.rows:,}",
+            )
+            for pair in off[:_SHOWN_PAIRS].itertuples()
+        ),
+    )
+    if len(off) > _SHOWN_PAIRS:
+        say("... and more; in Python, model.check(table) lists them")
 
 
 def _pop_weights(frame: Any, name: str) -> Any:

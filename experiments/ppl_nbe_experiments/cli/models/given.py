@@ -1,7 +1,6 @@
 """Evidence as it is typed: NAME=VALUE."""
 
 import csv
-import math
 import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,7 +29,7 @@ def parse_given(schema: "nbe.Schema", statements: Iterable[str] | None) -> dict[
     Examples:
         >>> schema = nbe.Schema.from_states({"x": ["a", "b", "1,5"], "y": [1, 2, 3]})
         >>> parse_given(schema, ["x=1,5", "y=2.."])
-        {'x': '1,5', 'y': [2, 3]}
+        {'x': '1,5', 'y': (2.0, None)}
     """
     given: dict[Any, Any] = {}
     for statement in statements or ():
@@ -58,13 +57,10 @@ def _value(variable: "Variable", text: str) -> Any:
     if text in NO_NUMBER:
         warnings.warn(f"{text!r} leaves {variable.name!r} unobserved", DataWarning, stacklevel=2)
         return None
-    bounds = _bounds(text)
     if isinstance(variable, nbe.Continuous):
-        return bounds or text
-    if bounds:
-        numbers = {state: as_number(state) for state in variable.states}
-        inside = [s for s, x in numbers.items() if x is not None and bounds[0] <= x <= bounds[1]]
-        return inside or text
+        return _ends(text) or text
+    if (ends := _ends(text)) and all(end is None or as_number(end) is not None for end in ends):
+        return tuple(None if end is None else as_number(end) for end in ends)
     parts = [
         part.strip() for part in next(csv.reader([" ".join(text.split())], skipinitialspace=True))
     ]
@@ -76,12 +72,8 @@ def _value(variable: "Variable", text: str) -> Any:
     return parts
 
 
-def _bounds(text: str) -> tuple[float, float] | None:
+def _ends(text: str) -> tuple[str | None, ...]:
     """The ends of LOW..HIGH, if the text is one."""
     if text.count("..") != 1 or "..." in text:
-        return None
-    low, high = text.split("..")
-    try:
-        return float(low or -math.inf), float(high or math.inf)
-    except ValueError:
-        return None
+        return ()
+    return tuple(end.strip() or None for end in text.split(".."))

@@ -105,6 +105,7 @@ def _record(answer: Any) -> dict[str, Any]:
     if isinstance(answer, nbe.Density):
         quantiles = answer.to_frame().iloc[:, 0].to_dict()
         moments = {name: quantiles.pop(name) for name in ("mean", "std")}
+        moments |= {"missing": quantiles.pop(nbe.MISSING)} if nbe.MISSING in quantiles else {}
         return {"variables": [answer.variable.name], **moments, "quantiles": quantiles, **trust}
     states = [variable.states for variable in answer.variables]
     return {

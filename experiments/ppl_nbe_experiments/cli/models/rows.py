@@ -93,21 +93,35 @@ def predict(
     variable = mixture.schema[absent[0] if column is None else column]
     answers, name = mixture.predict_proba(table.frame, variable.name), f"predicted_{variable.name}"
     if isinstance(variable, nbe.Continuous):
-        added = {name: answers["mean"], f"{name}_std": answers["std"]}
+        means = (
+            mixture.predict(table.frame, variable.name) if variable.calendar else answers["mean"]
+        )
+        added = {name: means, f"{name}_std": answers["std"]}
     else:
-        added = {name: answers.idxmax(axis=1), f"{name}_probability": answers.max(axis=1)}
+        guesses = answers.drop(columns=[nbe.MISSING] * (len(variable.states) > 1), errors="ignore")
+        guesses = guesses.div(guesses.sum(axis=1), axis=0)
+        added = {name: guesses.idxmax(axis=1), f"{name}_probability": guesses.max(axis=1)}
     _write_with(table, added, destination)
 
 
 @with_table_options
-def impute(model: MixturePath, data: DataPath, reading: Reading, out: TableOut = None) -> None:
+def impute(
+    model: MixturePath,
+    data: DataPath,
+    reading: Reading,
+    out: TableOut = None,
+    draw: Annotated[
+        bool, Option("--draw", help="Draw each row's gaps together, for multiple imputation.")
+    ] = False,
+    seed: Annotated[int | None, Option(min=0, help="The same seed gives the same draws.")] = None,
+) -> None:
     """Give a table back with each missing cell filled in from the rest of its row."""
     from ppl_nbe.tables.rewriting import write_back
 
     destination = table_destination(out, model, data)
     mixture = nbe.load(model)
     table = _every_row(data, mixture.schema, reading)
-    write_back(table, mixture.impute(table.frame), destination)
+    write_back(table, mixture.impute(table.frame, draw=draw, seed=seed), destination)
 
 
 def _every_row(data: Path, schema: "nbe.Schema", reading: Reading) -> "TableFile":

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ppl_nbe.tables.numeric.grid import Grid
+
 # Fewer distinct values than this lie on a coarse grid by chance too often.
 _ENOUGH = 8
 _SAMPLE = 200
@@ -31,6 +33,24 @@ def resolution(numbers: np.ndarray) -> float:
         steps = np.gcd.reduce((gaps / unit).round().astype(np.int64))
         return float(f"{unit * max(steps, 1):.12g}")
     return float(np.median(gaps)) if len(gaps) else 1.0
+
+
+def grid_of(numbers: np.ndarray, resolution: float) -> Grid:
+    """The coarsest grid that all the sorted, distinct numbers lie on; else one with no step."""
+    sample, span = numbers[:: -(-len(numbers) // _SAMPLE)], numbers[-1] - numbers[0]
+    noise, largest = _relative_noise(sample), np.abs(numbers).max()
+    steps = [resolution, _last_decimal_place(sample, noise)]
+    if len(numbers) >= _ENOUGH:  # A step such as 1/255 has more digits than `resolution` keeps.
+        steps.append(span / max(round(span / resolution), 1))
+    for step in steps:
+        if step and largest < 1e15 * step:
+            offset = numbers[0] - step * round(numbers[0] / step)
+            for origin in 0.0, float(f"{offset:.4g}"), offset:
+                grid = Grid(float(step), float(origin))
+                allowed = min(4 * noise * largest, step / 100)
+                if np.abs(grid.nearest(numbers) - numbers).max() <= allowed:
+                    return grid
+    return Grid()
 
 
 def _relative_noise(sample: np.ndarray) -> float:
