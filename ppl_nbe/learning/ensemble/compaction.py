@@ -12,7 +12,7 @@ from ppl_nbe.mixture.merging import closest_pairs, pool
 
 _LEAST_ROWS = 5
 _STATES_A_ROW = 3.5
-_ANCHOR, _WEIGHT_ANCHOR = 200.0, 20.0  # Imaginary rows.
+_ANCHOR, _WEIGHT_ANCHOR = 50.0, 20.0  # Imaginary rows: for each state, and for a weight.
 
 
 def least_weight(rows: TrainingSet) -> float:
@@ -73,7 +73,7 @@ def sharpened(model: Components, rows: TrainingSet) -> Components:
 
     Averaging and merging blur. A component with many rows can undo that, and one with few stays.
     """
-    anchor = em.Prior(model, np.full(len(rows.bounds) - 1, _ANCHOR))
+    anchor = em.Prior(model, _ANCHOR * np.maximum(np.diff(rows.bounds), 4))
     held = _WEIGHT_ANCHOR / (_WEIGHT_ANCHOR + model.weights * rows.effective_size)
     for _ in range(5):
         model = em.step(rows, model, anchor)

@@ -23,9 +23,9 @@ from ppl_nbe.mixture.model import Mixture
 _MOST_GROUPS = 4_096  # The work is quadratic in them.
 _MOST_STATES = 100
 _MARGIN = 0.01  # Of the rarer group's rows.
-_STRONG = 0.3  # How far a strong link moves a probability.
+_STRONG = 0.4  # How far a strong link moves a probability.
 _MET = 0.1  # The chi-squared of gaps that are too small to work on.
-_TILTS = 25
+_TILTS = 18
 _BIRTHS = 8
 
 
@@ -57,14 +57,16 @@ class TwoWay(NamedTuple):
         return tables, expected + 1, gaps - np.clip(gaps, -slack, slack)
 
     def pulls(self, model: Components) -> tuple[np.ndarray, float]:
-        """How each group should move in each component, and the gaps' chi-squared.
+        """How each group, and last the weight, should move in each component; and the chi-squared.
 
         A group gains in the components that hold the groups which it meets too seldom.
         """
         tables, expected, gaps = self.gaps(model)
         shortfalls = (self.counts.diagonal() + 1) / (self.rows * tables @ model.weights + 1) - 1
         ratios = gaps / expected
-        return ratios @ tables + shortfalls[:, None], float(np.vdot(ratios, gaps))
+        pulls = ratios @ tables + shortfalls[:, None]
+        on_weights = np.einsum("gc,gc->c", tables, pulls + shortfalls[:, None]) / 2
+        return np.vstack([pulls, on_weights]), float(np.vdot(ratios, gaps))
 
 
 def repair(
@@ -93,7 +95,7 @@ def repair(
         return model
     models, shares = zip(*born, strict=True)
     model = blend([model, *models], [1.0, *shares])
-    return _tilted(sharpened(model, rows), found, sample, marginals)
+    return _tilted(sharpened(sharpened(model, rows), rows), found, sample, marginals)
 
 
 def with_marginals(model: Components, marginals: Marginals) -> Components:
@@ -151,7 +153,7 @@ def _two_way(
     lifts = np.abs(counts - independent)
     # A gap that is picked for its size may be chance. A strong link is not picked by its gap.
     strong = (lifts > _STRONG * rarer) & (lifts > 5 * _deviations(independent, sizes, total))
-    leeways = np.where(strong, np.float32(0.5), np.float32(2.5))
+    leeways = np.where(strong, np.float32(0.75), np.float32(2.5))
     margins = np.where(owners[:, None] == owners, np.inf, _MARGIN * rarer)
     members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
     return TwoWay(groups, members, counts, leeways, margins, total)
@@ -168,11 +170,13 @@ def _tilted(
     lowest_score = em.score(sample, model) - 3 * marginals.negligible
     size, direction, bounds = 0.1, pulls, marginals.bounds
     for _ in range(_TILTS):
-        tilted = (
-            model.tables.probabilities * np.exp(np.clip(size * direction, -0.5, 0.5))[found.groups]
+        tilts = np.exp(np.clip(size * direction, -0.5, 0.5))
+        tilted, weights = (
+            model.tables.probabilities * tilts[found.groups],
+            model.weights * tilts[-1],
         )
         tilted = smooth(tilted, bounds, marginals.probabilities, np.zeros(len(bounds)))
-        trial = Components.of_tables(model.weights, tilted)
+        trial = Components.of_tables(weights / weights.sum(), tilted)
         new_pulls, new_loss = found.pulls(trial)
         if new_loss < loss and em.score(sample, trial) > lowest_score:
             model, pulls, loss, direction = trial, new_pulls, new_loss, 0.7 * direction + new_pulls

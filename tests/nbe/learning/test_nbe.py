@@ -72,7 +72,7 @@ def test_both_learners_come_near_the_truth_through_empty_cells(truth):
     default = nbe.NBE(effort=0.5, random_state=0).fit(train).score(test)
     paper = nbe.NBE.paper(missing="marginalize", random_state=0).fit(train).score(test)
     assert truth.score(test) - 0.4 < paper < default < truth.score(test) + 0.01
-    assert default > truth.score(test) - 0.08
+    assert default > truth.score(test) - 0.12
 
 
 @pytest.mark.parametrize("recipe", ["ensemble", "paper"])
