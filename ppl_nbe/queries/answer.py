@@ -47,10 +47,7 @@ class Answer:
     @property
     def verdict(self) -> str:
         """How far to trust the answer, in words."""
-        if self.exact:
-            return "exact"
-        outcome = {True: "converged", False: "NOT converged", None: "convergence unchecked"}
-        return f"approximate, {outcome[self.converged]}" + (f": {self.note}" if self.note else "")
+        return verdict_in_words(self.exact, self.converged, self.note)
 
     def __getitem__(self, states: Any) -> float:
         """The probability of one state, or of a tuple of states for a joint."""
@@ -65,6 +62,14 @@ class Answer:
 
     def _repr_html_(self) -> str:
         return f"{self.to_frame().to_html(max_rows=60)}<p>{html.escape(self.verdict)}</p>"
+
+
+def verdict_in_words(exact: bool, converged: bool | None, note: str) -> str:
+    """How far to trust a result."""
+    if exact:
+        return "exact"
+    outcome = {True: "converged", False: "NOT converged", None: "convergence unchecked"}
+    return f"approximate, {outcome[converged]}" + (f": {note}" if note else "")
 
 
 def asked_variables(schema: Schema, query: Query) -> tuple[Categorical, ...]:

@@ -1,7 +1,9 @@
 """What every inference engine offers, built on the one method that each must write."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from ppl_nbe.queries.query import (
     resolve,
     resolve_evidence,
     resolve_targets,
+    unobserved,
 )
+from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.tables.encoding import UNOBSERVED, Rows, as_frame, encode
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
@@ -28,7 +32,8 @@ class Engine(ABC):
     """An inference method bound to a model.
 
     A subclass sets `schema` and writes `answer`. It may also override `answer_each` and
-    `answer_rows` where it can share work between queries.
+    `answer_rows` where it can share work between queries, and `answer_partition` and `answer_mode`
+    for the other tasks, which it otherwise declines.
     """
 
     schema: Schema
@@ -54,13 +59,43 @@ class Engine(ABC):
     def marginals(self, given: Given = None) -> dict[Label, Answer]:
         """The distribution of every variable that the evidence does not fix, by name."""
         evidence = resolve_evidence(self.schema, given)
-        fixed = {*self.schema.owners[evidence.slots].tolist(), *evidence.values}
-        targets = [position for position in range(len(self.schema)) if position not in fixed]
+        targets = unobserved(self.schema, evidence)
         names = [self.schema.names[target] for target in targets]
         answers = dict(zip(names, self.answer_each(targets, evidence), strict=True))
         if doubtful := [name for name in names if answers[name].converged is False]:
             _warn(f"the answers for {listing(doubtful)} have not converged")
         return answers
+
+    def log_probability(self, given: Given) -> Estimate:
+        """log P(given), the probability of the evidence; -inf if it is impossible.
+
+        Raises:
+            Declined: The engine cannot do this task, or not within its limits.
+        """
+        return self._estimate(self.answer_probability, given)
+
+    def log_partition(self, given: Given = None) -> Estimate:
+        """The log of the total weight of the states that fit the evidence: the task PR.
+
+        For a model that sums to one, as all but a Markov network do, it is `log_probability`.
+        """
+        return self._estimate(self.answer_partition, given)
+
+    def most_probable(self, given: Given = None, variables: Any = None) -> Mode:
+        """The most probable assignment of all that the evidence does not fix: the task MAP.
+
+        With `variables`, a name or a list of them, it is of those alone, and the rest are summed
+        out: marginal MAP.
+
+        Raises:
+            ImpossibleEvidence: The evidence has probability zero.
+            Declined: The engine cannot do this task, or not within its limits.
+        """
+        if variables is None:
+            evidence = resolve_evidence(self.schema, given)
+            return self.answer_mode(tuple(unobserved(self.schema, evidence)), evidence)
+        targets = resolve_targets(self.schema, variables, math.inf)
+        return self.answer_mode(targets, resolve_evidence(self.schema, given, targets))
 
     def query_many(self, variables: Any, table: Any) -> pd.DataFrame:
         """One query for each row of a table of evidence: a row of probabilities each.
@@ -96,6 +131,18 @@ class Engine(ABC):
         """The marginal of each target under the same evidence."""
         return [self.answer(Query((target,), evidence)) for target in targets]
 
+    def answer_partition(self, evidence: Evidence) -> Estimate:
+        """`log_partition` of resolved evidence. It may raise `ImpossibleEvidence` for -inf."""
+        raise Declined(f"{type(self).__name__} does not estimate the probability of evidence")
+
+    def answer_probability(self, evidence: Evidence) -> Estimate:
+        """`log_probability` of resolved evidence. A model that does not sum to one overrides it."""
+        return self.answer_partition(evidence)
+
+    def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
+        """`most_probable` for some positions, none of which the evidence fixes."""
+        raise Declined(f"{type(self).__name__} does not search for the most probable assignment")
+
     def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
         """(rows, cells): the joint of the targets given each row; NaN for an impossible row."""
         tables = np.full((len(rows), joint_cells(self.schema, targets)), np.nan)
@@ -112,6 +159,15 @@ class Engine(ABC):
         if doubtful:
             _warn(f"{doubtful:,} of {len(rows):,} answers have not converged", stacklevel=5)
         return tables
+
+    def _estimate(self, task: Callable[[Evidence], Estimate], given: Given) -> Estimate:
+        try:
+            estimate = task(resolve_evidence(self.schema, given))
+        except ImpossibleEvidence:
+            return Estimate.exactly(-math.inf)
+        if estimate.converged is False:
+            _warn(f"the estimate has not converged: {estimate.note}", stacklevel=4)
+        return estimate
 
 
 def require_possible(index: pd.Index, possible: np.ndarray) -> None:

@@ -82,20 +82,28 @@ def state_codes(variables: Sequence[Categorical], states: Any) -> tuple[int, ...
     return tuple(map(Categorical.code, variables, states))
 
 
-def resolve_targets(schema: Schema, variables: Any) -> tuple[int, ...]:
-    """The positions of one named variable, or of a list of them."""
+def resolve_targets(
+    schema: Schema, variables: Any, most: float = MAX_JOINT_VARIABLES
+) -> tuple[int, ...]:
+    """The positions of one named variable, or of a list of at most `most` of them."""
     several = isinstance(variables, (list, tuple, np.ndarray, pd.Index))
     if not several or _is_tuple_label(variables, schema.positions):
         return (schema.position(variables),)
     targets = tuple(map(schema.position, variables))
     if not targets or len(set(targets)) < len(targets):
         raise InputError("ask for at least one variable, and for each only once")
-    if len(targets) > MAX_JOINT_VARIABLES:
+    if len(targets) > most:
         raise Declined(
-            f"a query asks for at most {MAX_JOINT_VARIABLES} variables, not {len(targets):,}; "
+            f"a query asks for at most {most} variables, not {len(targets):,}; "
             "score_samples gives the probability of a whole row"
         )
     return targets
+
+
+def unobserved(schema: Schema, evidence: Evidence) -> list[int]:
+    """The positions of the variables that the evidence does not fix."""
+    fixed = {*schema.owners[evidence.slots].tolist(), *evidence.values}
+    return [position for position in range(len(schema)) if position not in fixed]
 
 
 def joint_cells(schema: Schema, targets: Sequence[int]) -> int:
