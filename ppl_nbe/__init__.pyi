@@ -11,8 +11,9 @@ from .learning.nbe_estimator import NBE as NBE
 from .mixture.clusters import Clusters as Clusters
 from .mixture.density import Density as Density
 from .mixture.exact import ExactMixture as ExactMixture
+from .mixture.linked.model import LinkedMixture as LinkedMixture
+from .mixture.loading import load as load
 from .mixture.model import Mixture as Mixture
-from .mixture.model import load as load
 from .probabilistic.enumeration import PyroEnumeration as PyroEnumeration
 from .probabilistic.model import Observations as Observations
 from .probabilistic.model import Parameters as Parameters

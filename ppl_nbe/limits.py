@@ -33,6 +33,12 @@ MAX_NETWORK_BYTES = 256 * 2**20
 MAX_PARAMETERS = 200_000_000
 """Components × states in one mixture."""
 
+MAX_LINKED_TABLE = 16_384
+"""States × configurations of parents, for one variable in a mixture with links."""
+
+MAX_LINKED_WORK = 50_000_000_000
+"""For a joint in a mixture with links: its cells × the largest table of each component, summed."""
+
 MAX_HILL_CLIMB_VARIABLES = 500
 """Columns for `HillClimbNetwork`, which counts the rows for every pair of them."""
 

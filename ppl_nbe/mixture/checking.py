@@ -18,6 +18,7 @@ from ppl_nbe.tables.schema import Categorical, Continuous
 _LEAST_ROWS = 20  # Under a condition. Fewer have no share worth matching.
 _MOST_ROWS = 200_000
 _MOST_STATES = 100
+_MOST_WORK = 1e10  # Past it, only some of the conditions are tried.
 _BLOCK = 2_048
 
 COLUMNS = ["given", "value", "variable", "state", "rows", "share", "model", "off"]
@@ -48,7 +49,8 @@ def check(engine: CompleteEngine, rows: Rows, weights: np.ndarray, most: int) ->
     wholes = owners.searchsorted(owners)  # Each variable's first event is that it has a value.
 
     found, bits = [], np.array([event.rows for event in events])
-    for first in blocks(len(events), _BLOCK):
+    size = min(_BLOCK, 1 + int(_MOST_WORK / 10 / (engine.work + 1)))
+    for first in blocks(len(events), size)[:: 1 + int(len(events) * engine.work / _MOST_WORK)]:
         counts, joints = pair_counts(bits, first, weights), engine.together(evidence, first)
         seen = counts[:, wholes]
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -74,7 +74,7 @@ class MixtureEngine(Engine):
 def mixture_of(model: Any) -> Any:
     """A mixture as it is, or the one that an estimator has learned."""
     mixture: Any = getattr(model, "mixture_", model)
-    if not hasattr(mixture, "leaves"):
+    if not hasattr(type(mixture), "leaves"):
         raise InputError(
             f"expected a Mixture or a fitted estimator, not this {type(model).__name__}"
         )
@@ -98,6 +98,9 @@ def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray | None]:
 
 class CompleteEngine(MixtureEngine):
     """An engine that can also score, fill in and draw rows: all that `Questions` needs."""
+
+    work = 0
+    """The steps that `together` takes for each of its first events, if that is many."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.mixture,)  # Pickle would lose the arrays' alignment.

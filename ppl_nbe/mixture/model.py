@@ -1,5 +1,6 @@
 """A naive Bayes mixture, as an immutable value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from ppl_nbe.mixture.leaves.gaussians import GaussianLeaf, Gaussians, require_va
 from ppl_nbe.mixture.leaves.leaf import Leaf
 from ppl_nbe.mixture.leaves.tables import TableLeaf, Tables
 from ppl_nbe.mixture.questions import Questions
-from ppl_nbe.runtime.archive import Archive, reading_archive, write_archive
+from ppl_nbe.runtime.archive import Archive, write_archive
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.schema import Categorical, Schema
 
@@ -144,6 +145,11 @@ class Mixture(Questions):
         arrays = dict(zip(_ARRAYS, self.components.arrays, strict=True))
         write_archive(path, Archive("mixture", self.schema, arrays))
 
+    @classmethod
+    def from_arrays(cls, schema: Schema, arrays: Mapping[str, np.ndarray]) -> "Mixture":
+        """The model whose arrays `save` wrote."""
+        return cls(schema, *(arrays[name] for name in _ARRAYS))
+
     def _leaf(self, position: int) -> Leaf:
         variable, rank = self.schema.variables[position], self.schema.leaves.ranks[position]
         if isinstance(variable, Categorical):
@@ -151,14 +157,6 @@ class Mixture(Questions):
         if variable.cells:
             return CellLeaf(variable, position, self.table(position))
         return GaussianLeaf(variable, position, self.means[rank], np.sqrt(self.variances[rank]))
-
-
-def load(path: PathLike) -> Mixture:
-    """Read a model that `Mixture.save` wrote. Nothing in the file is run."""
-    with reading_archive(path) as archive:
-        if archive.kind != "mixture":
-            raise InputError(f"it holds a {archive.kind}, not a mixture; try read_network")
-        return Mixture(archive.schema, *(archive.arrays[name] for name in _ARRAYS))
 
 
 def _is_distribution(array: np.ndarray) -> bool:

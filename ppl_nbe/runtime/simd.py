@@ -2,13 +2,14 @@
 
 LLVM vectorises a loop over an array, but will not keep a running sum of array rows in registers,
 which is most of a mixture's work. `load` gives a value of one or more cache lines of floats that
-supports `+`, `-` and `*`, with others or with a scalar. LLVM maps it onto whatever vector unit the
+supports `+`, `-`, `*` and `/`, with others or with a scalar. LLVM maps it onto whatever vector unit the
 processor has.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,7 @@ _FUSE = ("contract",)
 _define([operator.add, operator.iadd], "fadd")
 _define([operator.sub, operator.isub], "fsub")
 _define([operator.mul, operator.imul], "fmul")
+_define([operator.truediv], "fdiv")
 
 maximum = _lanewise(lambda builder, a, b: _larger(builder, a, b))
 """The larger of each pair of lanes."""
@@ -173,8 +175,7 @@ def exp(typing: Any, vector: Any) -> Any:
         x = args[0]
         integers = ir.VectorType(ir.IntType(bits), vector.lanes)
 
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+        multiply_add = partial(_multiply_add, builder)
 
         # Adding this rounds to a whole number, and leaves it in the mantissa's lowest bits.
         rounder = x.type(1.5 * 2**mantissa)
@@ -188,6 +189,32 @@ def exp(typing: Any, vector: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", x, x.type(lowest)), result, x.type(0.0))
 
     return vector(vector), generate
+
+
+@intrinsic
+def log(typing: Any, vector: Any) -> Any:
+    """The logarithm of float64 lanes that are positive and finite.
+
+    With x = 2^n m, m within a factor of √2 of 1, and s = (m − 1) / (m + 1), log m is 2 atanh s.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(ir.IntType(64), vector.lanes)
+        bits, root_half = builder.bitcast(args[0], integers), np.sqrt(0.5).view(np.int64)
+        n = builder.ashr(builder.sub(bits, integers(int(root_half))), integers(52))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, integers(52))), floats)
+        s = builder.fdiv(builder.fsub(m, floats(1.0)), builder.fadd(m, floats(1.0)), flags=_FUSE)
+        square, series = builder.fmul(s, s), floats(2 / 19)
+        for power in range(17, 0, -2):
+            series = _multiply_add(builder, series, square, floats(2 / power))
+        whole = builder.fmul(builder.sitofp(n, floats), floats(math.log(2)))
+        return _multiply_add(builder, series, s, whole)
+
+    return vector(vector), generate
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import normalize
-from ppl_nbe.runtime.jit import folded, kernel
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, load, store, total
 
 _LANES = LINE_BYTES // 8
@@ -19,13 +19,20 @@ def condition(logs: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, float]:
     """P(c | slots) as a (1, padded) array, and log P(slots), from a mixture's `log_terms`."""
     size = logs.shape[1]
     posterior, log_evidence = np.empty((1, size)), np.empty(1)
-    tiled = size - size % (4 * _LANES)
-    for c in range(0, tiled, 4 * _LANES):
-        _sum_terms(logs, slots, posterior, c, 4)
-    for c in range(tiled, size, _LANES):
-        _sum_terms(logs, slots, posterior, c, 1)
+    sum_terms(logs, slots, posterior)
     normalize(posterior, len(posterior), size, log_evidence)
     return posterior, log_evidence[0]
+
+
+@borrowing
+def sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    """out[0] = logs[-1] + Σ logs[slots]."""
+    size = logs.shape[1]
+    tiled = size - size % (4 * _LANES)
+    for c in range(0, tiled, 4 * _LANES):
+        _sum_terms(logs, slots, out, c, 4)
+    for c in range(tiled, size, _LANES):
+        _sum_terms(logs, slots, out, c, 1)
 
 
 @folded
