@@ -6,12 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_NETWORK_BYTES
 from ppl_nbe.runtime.files import PathLike, replacing
 from ppl_nbe_baselines.files.bif_net import read_bif, read_net
 from ppl_nbe_baselines.files.model_file import read_model_file, write_model_file
-from ppl_nbe_baselines.files.uai import read_uai, read_uai_evidence, write_uai
+from ppl_nbe_baselines.files.uai import (
+    read_uai,
+    read_uai_evidence,
+    read_uai_marginals,
+    read_uai_partition,
+    write_uai,
+)
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network
 
@@ -60,6 +68,18 @@ def read_evidence(path: PathLike) -> dict[int, int]:
     """The observations in a UAI evidence file, as `given=` takes them for the model beside it."""
     with _naming(path):
         return read_uai_evidence(_text(_content(path, MAX_NETWORK_BYTES + 1)))
+
+
+def read_marginals(path: PathLike) -> list[np.ndarray]:
+    """Each variable's probabilities in a UAI solution of the task MAR."""
+    with _naming(path):
+        return read_uai_marginals(_text(_content(path, MAX_NETWORK_BYTES + 1)))
+
+
+def read_partition(path: PathLike) -> float:
+    """log10 of the partition function in a UAI solution of the task PR."""
+    with _naming(path):
+        return read_uai_partition(_text(_content(path, MAX_NETWORK_BYTES + 1)))
 
 
 def write_network(network: Network | MarkovNetwork, path: PathLike) -> None:

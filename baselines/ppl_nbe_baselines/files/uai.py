@@ -126,6 +126,45 @@ def read_uai_evidence(text: str) -> dict[int, int]:
     return evidence
 
 
+def read_uai_marginals(text: str) -> list[np.ndarray]:
+    """A `.MAR` file: the number of variables, then each one's size and probabilities."""
+    words = _solution(text, "MAR")
+    # An older form first counts its cases. A model of one variable has only that variable left.
+    first, second = [*words.words[words.taken :], "", ""][:2]
+    if first == "1" and second != str(len(words.words) - words.taken - 2):
+        words.take(1, "")
+    marginals = []
+    for variable in range(words.whole("the number of variables", 1, MAX_TABLE_CELLS)):
+        what = f"the marginal of variable {variable}"
+        values = numbers(words.take(words.whole(f"the size of {what}", 1, MAX_STATES), what), what)
+        if not (values.min() >= 0 and abs(values.sum() - 1) < SUM_TOLERANCE):
+            raise words.fault(f"{what} must be probabilities that sum to one")
+        marginals.append(values / values.sum())
+    words.finish()
+    return marginals
+
+
+def read_uai_partition(text: str) -> float:
+    """A `.PR` file: the logarithm, to base 10, of the partition function given the evidence."""
+    words = _solution(text, "PR")
+    if len(words.words) == words.taken + 2 and words.words[words.taken] == "1":
+        words.take(1, "")
+    [value] = numbers(words.take(1, "its value"), "the value of PR")
+    if not math.isfinite(value):
+        raise words.fault(f"the value of PR must be finite, not {value}")
+    words.finish()
+    return float(value)
+
+
+def _solution(text: str, task: str) -> _Words:
+    """The words of a solution, past the task's name. Of a solver's several, the last counts."""
+    words = _Words(text)
+    if (first := words.take(1, "its first word")[0]).upper() != task:
+        raise words.fault(f"a solution of this task begins with {task}, not {first[:20]!r}")
+    words.taken += max((n for n, word in enumerate(words.words) if word == "-BEGIN-"), default=0)
+    return words
+
+
 def write_uai(network: Network | MarkovNetwork) -> str:
     if isinstance(network, Network):
         tables = enumerate(network.tables())
