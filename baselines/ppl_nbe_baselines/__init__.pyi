@@ -12,6 +12,7 @@ from .networks.joints import independent as independent
 from .networks.markov import Factor as Factor
 from .networks.markov import MarkovNetwork as MarkovNetwork
 from .networks.network import Network as Network
+from .networks.pyro_models import from_pyro as from_pyro
 from .sampling.mcmc import Gibbs as Gibbs
 from .sampling.mcmc import MetropolisHastings as MetropolisHastings
 from .sampling.weighting import LikelihoodWeighting as LikelihoodWeighting

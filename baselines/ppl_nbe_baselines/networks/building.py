@@ -1,6 +1,6 @@
 """The parts of a network, from a person's labelled rows or from a mixture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ppl_nbe.errors import InputError
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Categorical, Schema
 from ppl_nbe_baselines.networks.checks import describe_row, require_categorical
-from ppl_nbe_baselines.networks.conditionals import Table, table_shapes
+from ppl_nbe_baselines.networks.conditionals import Conditional, Table, table_shapes
 
 Parts = tuple[Schema, tuple[Table, ...]]
 """The arguments of `Network`."""
@@ -74,6 +74,24 @@ def _table(schema: Schema, child: int, rows: list[_Row]) -> Table:
         count = "more than one row" if uses[codes] else "no row"
         raise InputError(f"there is {count}{describe_row(schema, parents, codes)}")
     return Table(parents, probabilities)
+
+
+def intervened(
+    schema: Schema, conditionals: Sequence[Conditional], interventions: Mapping[Any, Any]
+) -> tuple[Conditional, ...]:
+    """See `Network.do`."""
+    if not isinstance(interventions, Mapping | pd.Series):
+        raise InputError(
+            f"interventions map variables to states; got a {type(interventions).__name__}"
+        )
+    changed = list(conditionals)
+    for name, setting in interventions.items():
+        if isinstance(setting, list | set):
+            raise InputError(f"set {name!r} to one state, or to {{state: probability}}")
+        chances = setting if isinstance(setting, Mapping | pd.Series) else {setting: 1}
+        child = schema.position(name)
+        changed[child] = _table(schema, child, _rows(name, chances))
+    return tuple(changed)
 
 
 def parts_of_mixture(mixture: Any, component: Label) -> Parts:

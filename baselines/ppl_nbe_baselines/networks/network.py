@@ -19,7 +19,7 @@ from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.networks import display
-from ppl_nbe_baselines.networks.building import parts_of_mixture, parts_of_rows
+from ppl_nbe_baselines.networks.building import intervened, parts_of_mixture, parts_of_rows
 from ppl_nbe_baselines.networks.checks import checked_conditional, require_categorical
 from ppl_nbe_baselines.networks.conditionals import Conditional, Table, as_table, table_shapes
 from ppl_nbe_baselines.networks.joints import multiply_out, parts_of_joint
@@ -111,6 +111,16 @@ class Network:
     def to_pgmpy(self) -> Any:
         """The same network as a pgmpy `DiscreteBayesianNetwork`, with its trees as `tables`."""
         return pgmpy_model(self.schema, self.tables())
+
+    def do(self, interventions: Mapping[Any, Any]) -> "Network":
+        """The network in which some variables are set from outside, and so lose their parents.
+
+        Unlike evidence, an intervention says nothing about a variable's causes.
+
+        Args:
+            interventions: For each variable a state, or `{state: probability}` to set it at random.
+        """
+        return Network(self.schema, intervened(self.schema, self.conditionals, interventions))
 
     def save(self, path: PathLike) -> None:
         """Write the format that the suffix names; `.npz` keeps trees and labels as they are."""
@@ -213,6 +223,8 @@ class Network:
 
 
 def as_network(model: Any) -> Network | MarkovNetwork:
-    """A network of ours as it is, a fitted learner's network, and a pgmpy network converted."""
+    """A network of ours as it is, a fitted learner's network, and a pgmpy model converted."""
     model = getattr(model, "network_", model)
-    return model if isinstance(model, Network | MarkovNetwork) else Network.from_pgmpy(model)
+    if isinstance(model, Network | MarkovNetwork):
+        return model
+    return (MarkovNetwork if hasattr(model, "get_factors") else Network).from_pgmpy(model)
