@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.mixture.modes import most_probable
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.engine import Engine
-from ppl_nbe.queries.leaf_evidence import at_leaves
+from ppl_nbe.queries.leaf_evidence import as_recorded, at_leaves
 from ppl_nbe.queries.query import Evidence, Query, joint_cells
+from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.leaf_rows import to_leaves
 
@@ -26,6 +28,10 @@ class MixtureEngine(Engine):
         self.mixture = mixture_of(mixture)
         self.schema = self.mixture.schema
         self.leaves = self.schema.leaves
+
+    @abstractmethod
+    def log_evidence(self, evidence: Evidence) -> float:
+        """log P(evidence)."""
 
     @abstractmethod
     def joint(self, query: Query) -> np.ndarray:
@@ -50,6 +56,10 @@ class MixtureEngine(Engine):
         tables = self.each(targets, at_leaves(self.schema, evidence))
         queries = [Query((target,), evidence) for target in targets]
         return list(map(self._labelled, queries, tables))
+
+    def answer_partition(self, evidence: Evidence) -> Estimate:
+        evidence, log_factor = as_recorded(self.schema, evidence)
+        return Estimate.exactly(self.log_evidence(evidence) + log_factor)
 
     def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
         rows, positions = _few_patterns(to_leaves(self.schema, rows)[0])
@@ -105,9 +115,8 @@ class CompleteEngine(MixtureEngine):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.mixture,)  # Pickle would lose the arrays' alignment.
 
-    @abstractmethod
-    def log_evidence(self, evidence: Evidence) -> float:
-        """log P(evidence)."""
+    def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
+        return most_probable(self, targets, evidence)
 
     @abstractmethod
     def scan(self, rows: Rows, use: Use | None = None) -> np.ndarray:

@@ -13,8 +13,9 @@ from ppl_nbe.mixture.checking import check
 from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.mixture.imputation import guessable_states, impute
 from ppl_nbe.queries.engine import require_possible
-from ppl_nbe.queries.leaf_evidence import as_recorded, at_leaves
+from ppl_nbe.queries.leaf_evidence import at_leaves
 from ppl_nbe.queries.query import Given, resolve_evidence
+from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.draws import require_sample_size
 from ppl_nbe.tables.encoding import Unknown, as_frame, decode, encode
 from ppl_nbe.tables.labels import Label
@@ -61,11 +62,21 @@ class Questions:
         """The distribution of every variable that the evidence does not fix, by name."""
         return self.engine.marginals(given)
 
-    def log_probability(self, given: Given) -> float:
+    def most_probable(self, given: Given = None, variables: Any = None) -> Mode:
+        """The most probable assignment of all that the evidence does not fix, or of `variables`.
+
+        Any other variables are summed out. A numeric column gets its likeliest recorded value. The
+        search gives up after about half a second, and `exact` says whether it had proved the best.
+        """
+        return self.engine.most_probable(given, variables)
+
+    def log_probability(self, given: Given) -> Estimate:
         """The log of `probability`."""
-        schema = self.engine.schema
-        evidence, log_factor = as_recorded(schema, resolve_evidence(schema, given))
-        return float(self.engine.log_evidence(evidence) + log_factor)
+        return self.engine.log_probability(given)
+
+    def log_partition(self, given: Given = None) -> Estimate:
+        """The same as `log_probability`, since a mixture sums to one."""
+        return self.engine.log_partition(given)
 
     def probability(self, given: Given) -> float:
         """The probability of the evidence. A number stands for the step that it was recorded in.
@@ -73,7 +84,7 @@ class Questions:
         A Gaussian that was built by hand, and so has no grid, gives its density.
         """
         with np.errstate(over="ignore"):  # A density in many small units can pass any float.
-            return float(np.exp(self.log_probability(given)))
+            return float(np.exp(self.log_probability(given).value))
 
     def score_samples(self, table: Any, *, unknown: Unknown = "impossible") -> np.ndarray:
         """log P(row) for each row, its empty cells summed out unless they are a state.

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_PARAMETERS
+from ppl_nbe.mixture.engine import mixture_of
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import PYRO_LOCK
 from ppl_nbe.runtime.threads import blocks
@@ -45,6 +46,7 @@ class Parameters(NamedTuple):
 
     @classmethod
     def from_mixture(cls, mixture: Mixture, device: Device = "cpu") -> "Parameters":
+        mixture = without_links(mixture, "Parameters")
         states = state_mask(mixture.schema)
         if states.size * mixture.n_components > MAX_PARAMETERS:
             raise Declined(
@@ -133,19 +135,32 @@ def log_joints(parameters: Parameters, data: Observations) -> Tensor:
     return sum(terms[1:], terms[0]).T
 
 
-def row_chunks(parameters: Parameters, rows: int, extra: int = 0) -> list[slice]:
-    """Slices of rows whose enumeration, with `extra` cells a component, takes bounded memory."""
+def row_chunks(parameters: Parameters, rows: int) -> list[slice]:
+    """Slices of rows whose enumeration takes bounded memory."""
     size, variables, _ = parameters.logits.shape
-    budget = _CHUNK_CELLS.get(parameters.logits.device.type, _ACCELERATOR_CHUNK_CELLS)
-    return blocks(
-        rows, math.ceil(budget / (size * (variables + parameters.means.shape[1] + extra + 1)))
-    )
+    cells = size * (variables + parameters.means.shape[1] + 1)
+    return chunks_within_budget(rows, cells, parameters.logits.device)
+
+
+def chunks_within_budget(rows: int, cells: int, device: torch.device) -> list[slice]:
+    """Slices of rows that take so many cells each."""
+    return blocks(rows, math.ceil(_CHUNK_CELLS.get(device.type, _ACCELERATOR_CHUNK_CELLS) / cells))
 
 
 def log_likelihoods(parameters: Parameters, data: Observations) -> Tensor:
     """(rows,): log P(row), the component summed out."""
     chunks = row_chunks(parameters, len(data.codes))
     return torch.cat([log_joints(parameters, data.take(chunk)).logsumexp(-1) for chunk in chunks])
+
+
+def without_links(model: Any, user: str) -> Mixture:
+    """The naive Bayes mixture that `model` is, or has learned."""
+    if not isinstance(mixture := mixture_of(model), Mixture):
+        raise InputError(
+            f"{user} takes a naive Bayes mixture, and this one has links; fit nbe.NBE or "
+            "nbe.NaiveBayesMixture, or use the Pyro model nbe.tree_mixture"
+        )
+    return mixture
 
 
 def state_mask(schema: Schema) -> np.ndarray:

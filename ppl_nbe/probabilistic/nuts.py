@@ -13,10 +13,9 @@ from ppl_nbe.arguments import generator, require_whole
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_NUTS_PARAMETERS
 from ppl_nbe.mixture.components import blend
-from ppl_nbe.mixture.engine import mixture_of
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
-from ppl_nbe.probabilistic.model import Device, Observations, naive_bayes
+from ppl_nbe.probabilistic.model import Device, Observations, naive_bayes, without_links
 from ppl_nbe.probabilistic.priors import Priors
 from ppl_nbe.tables.splits import Seed
 
@@ -100,7 +99,7 @@ def sample_posterior(
     deviation, a mean is Normal(0, 2) and a log deviation Normal(−1, 1). A numeric column with a
     shape keeps it, and has such a Gaussian on its rank scale. Chains start near `mixture`.
     """
-    mixture = mixture_of(mixture)
+    mixture = without_links(mixture, "sample_posterior")
     for name, value in {"chains": chains, "burn_in": burn_in, "draws": draws}.items():
         require_whole(name, value)
     if draws < 4:

@@ -9,7 +9,6 @@ from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim.optim import PyroOptim
 
 from ppl_nbe.arguments import generator, require_between, require_whole
-from ppl_nbe.mixture.engine import mixture_of
 from ppl_nbe.mixture.leaves.gaussians import variance_floors
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
@@ -19,6 +18,7 @@ from ppl_nbe.probabilistic.model import (
     Parameters,
     log_likelihoods,
     naive_bayes,
+    without_links,
 )
 from ppl_nbe.tables.splits import Seed, hold_out
 
@@ -42,7 +42,7 @@ def refine(
     is the best model met, the starting one included, as judged on `validation`, or else on a
     hold-out part of `table`.
     """
-    mixture = mixture_of(mixture)
+    mixture = without_links(mixture, "refine")
     require_whole("steps", steps)
     require_whole("batch_size", batch_size)
     require_between("learning_rate", learning_rate)

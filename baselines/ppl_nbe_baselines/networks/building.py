@@ -1,4 +1,4 @@
-"""The parts of a network, from a person's labelled rows or from a mixture."""
+"""The parts of a network, from a person's labelled rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,8 +8,8 @@ import pandas as pd
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.labels import Label
-from ppl_nbe.tables.schema import Categorical, Schema
-from ppl_nbe_baselines.networks.checks import describe_row, require_categorical
+from ppl_nbe.tables.schema import Schema
+from ppl_nbe_baselines.networks.checks import describe_row
 from ppl_nbe_baselines.networks.conditionals import Conditional, Table, table_shapes
 
 Parts = tuple[Schema, tuple[Table, ...]]
@@ -92,20 +92,3 @@ def intervened(
         child = schema.position(name)
         changed[child] = _table(schema, child, _rows(name, chances))
     return tuple(changed)
-
-
-def parts_of_mixture(mixture: Any, component: Label) -> Parts:
-    """See `Network.from_mixture`."""
-    mixture = getattr(mixture, "mixture_", mixture)
-    if not hasattr(mixture, "weights"):
-        raise InputError(
-            f"expected a Mixture or a fitted learner, not this {type(mixture).__name__}"
-        )
-    columns = mixture.schema
-    require_categorical(columns)
-    if component in columns.names:
-        raise InputError(f"a column is named {component!r}; pass another name as component=")
-    hidden = Categorical(component, tuple(range(len(mixture.weights))))
-    blocks = np.split(mixture.probabilities, columns.offsets[1:-1])
-    tables = (Table((), mixture.weights), *(Table((0,), block.T) for block in blocks))
-    return Schema((hidden, *columns.variables), columns.ignored), tables

@@ -19,7 +19,7 @@ from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.networks import display
-from ppl_nbe_baselines.networks.building import intervened, parts_of_mixture, parts_of_rows
+from ppl_nbe_baselines.networks.building import intervened, parts_of_rows
 from ppl_nbe_baselines.networks.checks import checked_conditional, require_categorical
 from ppl_nbe_baselines.networks.conditionals import Conditional, Table, as_table, table_shapes
 from ppl_nbe_baselines.networks.joints import multiply_out, parts_of_joint
@@ -100,7 +100,14 @@ class Network:
 
     @classmethod
     def from_mixture(cls, mixture: Any, component: Label = "component") -> "Network":
-        """A categorical `Mixture` as a network: one hidden variable, the parent of every column."""
+        """A mixture of categorical columns as a network, in which the component is a variable.
+
+        It is a parent of every column, and any links are arcs. Several graphs may contradict each
+        other's directions, so they are factored again in one order. If that makes the tables too
+        large, each graph gets its own copy of the columns, such as `"age (graph 2)"`.
+        """
+        from ppl_nbe_baselines.networks.mixtures import parts_of_mixture
+
         return cls(*parts_of_mixture(mixture, component))
 
     @classmethod
