@@ -41,5 +41,5 @@ test-arviz1:
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cluster,data,dev,docs]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cluster,data,dev,docs,toulbar2]"
 	touch $@

@@ -1,6 +1,7 @@
 """The errors and warnings of the toolkit. Each message is one line that names the cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
@@ -25,6 +26,15 @@ class DataWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """An approximate answer failed its convergence checks."""
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Begin the message of any `InputError` from the block with where it is from."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}{error}") from error
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

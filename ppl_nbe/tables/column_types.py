@@ -4,36 +4,31 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import DataWarning, InputError, listing
-from ppl_nbe.tables.columns import unfit
-from ppl_nbe.tables.columns.cells import Tally, are_stray, as_times, strays, tally
+from ppl_nbe.tables.columns import codes
+from ppl_nbe.tables.columns.cells import Tally, as_times, require_one_unit, strays, tally
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.encoding import as_frame, column_arrays
-from ppl_nbe.tables.labels import Label, LabelIndex, distinct_names, plain, repeated_names
-from ppl_nbe.tables.numeric.dates import Calendar, calendar_of
+from ppl_nbe.tables.labels import ROW_WEIGHT, Label, LabelIndex, distinct_names, plain
+from ppl_nbe.tables.numeric.dates import calendar_of
 from ppl_nbe.tables.numeric.resolution import resolution
-from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
 
 MAX_CODES = 12
 """A column of whole numbers with more distinct values than this is continuous."""
 
+_EMPTY, _IDENTIFIERS = "no values", "identifiers or free text"
 _AMOUNT = re.compile(r"\W{0,3}\d[\d.,: ]*\D{0,4}")
 
 Missing = Literal["marginalize", "state"]
 Columns = Iterable[Label] | Literal["all"] | None
-
-
-class _Request(NamedTuple):
-    """The type that the caller asked for, if any, and whether they named the column."""
-
-    kind: type | None = None
-    named: bool = False
 
 
 def infer_schema(
@@ -70,16 +65,26 @@ def infer_schema(
             f"the table is empty: {lacking} (shape={frame.shape}) while a minimum of 1 is required."
         )
     require_choice("missing", missing, "marginalize", "state")
-    names = distinct_names(map(plain, frame.columns.tolist()))
-    requests = _requests(names, categorical, continuous)
-    notes = repeated_names(frame.columns.tolist())
+    notes: list[str] = []
+    names = distinct_names(map(plain, frame.columns.tolist()), notes)
+    named, others = _requests(names, categorical, continuous)
 
-    variables, ignored, reasons = [], [], defaultdict(list)
+    variables, reasons = [], defaultdict(list)
     for name, cells in zip(names, column_arrays(frame), strict=True):
-        request = requests.get(name, _Request())
-        outcome = _variable(name, cells, request, missing, len(names) == 1, notes)
+        if name == ROW_WEIGHT:
+            continue
+        kind, found = named.get(name, others), _without_blanks(tally(cells))
+        if kind is not Continuous and isinstance(cells, pd.Categorical):
+            outcome: Any = cells.categories.tolist()
+        elif kind is None and len(names) > 1 and codes.are_row_numbers(found, len(cells)):
+            outcome = _IDENTIFIERS
+        else:
+            outcome, found = _meaning(name, cells.dtype, found, kind, name in named, notes)
+        if isinstance(outcome, list):
+            if missing == "state" and found.counts.sum() < len(cells) and MISSING not in outcome:
+                outcome.append(MISSING)
+            outcome = Categorical(name, tuple(outcome)) if outcome else _EMPTY
         if isinstance(outcome, str):
-            ignored.append(name)
             reasons[outcome].append(name)
         else:
             variables.append(outcome)
@@ -88,63 +93,73 @@ def infer_schema(
     remedy = "to keep a column, name it in categorical or continuous"
     if not variables:
         raise InputError(f"no column can be modelled: {left_out}; {remedy}")
-    if ignored:
+    if reasons:
         notes.append(f"left out of the model: {left_out}; {remedy}")
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)
-    return Schema(tuple(variables), tuple(ignored))
+    kept = {variable.name for variable in variables}
+    return Schema(tuple(variables), tuple(name for name in names if name not in kept))
 
 
 def _requests(
-    names: list[Label], categorical: Columns, continuous: Columns
-) -> dict[Label, _Request]:
-    index = LabelIndex(names)
-    others: dict[Label, _Request] = {}
-    named: dict[Label, _Request] = {}
+    names: list[Label], categorical: Any, continuous: Any
+) -> tuple[dict[Label, type], type | None]:
+    """The type of each column that the caller named, and that of the others."""
+    index, others = LabelIndex(names), None
+    named: dict[Label, type] = {}
     for kind, columns in ((Categorical, categorical), (Continuous, continuous)):
         if isinstance(columns, str) and columns == "all":
             if others:
                 raise InputError("categorical and continuous cannot both be 'all'")
-            others = dict.fromkeys(names, _Request(kind))
+            others = kind
         elif columns is not None:
-            several = isinstance(columns, Iterable) and not isinstance(columns, str)
-            names_given: Any = columns if several else [columns]
-            for name in names_given:
-                position = index.find(name)
-                if position is None:
+            for name in columns if pd.api.types.is_list_like(columns) else [columns]:
+                if (position := index.find(name)) is None:
                     raise InputError(f"no column {name!r}; the columns are {listing(names)}")
-                if named.setdefault(names[position], _Request(kind, True)).kind is not kind:
+                if named.setdefault(names[position], kind) is not kind:
                     raise InputError(f"{name!r} cannot be both categorical and continuous")
-    return others | named
+    return named, others
 
 
-def _variable(
-    name: Label, cells: Any, request: _Request, missing: Missing, alone: bool, notes: list[str]
-) -> Variable | str:
-    """The variable for one column, or the reason to leave the column out."""
-    kind = request.kind
-    if isinstance(cells, pd.Categorical) and kind is not Continuous:
-        states, has_empty = cells.categories.tolist(), (cells.codes < 0).any()
-    else:
-        found = _without_blanks(tally(cells))
-        if kind is not Categorical and (dated := _dates(name, cells, found, request, notes)):
-            return dated
-        if kind is None and (reason := _unfit(cells, found, alone)):
-            return reason
-        if kind is Continuous or (kind is None and _are_amounts(name, found)):
-            return _continuous(name, found, notes)
-        found = _without_strays(name, found, kind is None, notes)
-        if (
-            kind is None
-            and unfit.are_identifiers(name, found)
-            and not _are_small_codes(name, found)
-        ):
-            return unfit.IDENTIFIERS
-        states = states_of(name, found, request.named, notes)
-        has_empty = found.counts.sum() < len(cells)
-    if missing == "state" and has_empty and MISSING not in states:
-        states.append(MISSING)
-    return Categorical(name, tuple(states)) if states else unfit.EMPTY
+def _meaning(
+    name: Label, dtype: Any, found: Tally, kind: type | None, named: bool, notes: list[str]
+) -> tuple[Continuous | list[Label] | str, Tally]:
+    """A column's variable, its states, or the reason to leave it out; and the cells that count."""
+    if not len(found.labels):
+        return [] if kind is Categorical else _EMPTY, found
+    calendar, twins = None, _twins(found)
+    # Where many cells spell a few numbers in a second way, the spelling is part of the value.
+    apart = 10 * twins.counts.sum() > found.counts.sum() and _are_few(found.numbers)
+    try:
+        if kind is not Categorical and (found.words.any() or not codes.is_code_name(name)):
+            many = len(found.labels) > MAX_CODES or named
+            calendar = calendar_of(dtype, found.labels, found.counts, many)
+        amounts = kind is Continuous or (not kind and not apart and _are_amounts(name, found))
+        if amounts and not calendar:
+            require_one_unit(found)
+    except InputError as error:
+        if kind:
+            raise InputError(f"in the column {name!r}, {error}") from None
+        return str(error), found
+
+    if calendar or amounts:
+        found = as_times(found, calendar) if calendar else found
+        notes += filter(None, [strays(name, found)])
+        if len(twins.labels) and not kind:
+            notes.append(
+                f"the column {name!r} spells a number in several ways ({twins.labels[0]!r}); "
+                "if those are different codes, name it in categorical"
+            )
+        numbers = np.unique(found.numbers[np.isfinite(found.numbers)])
+        return Continuous(name, resolution(numbers), calendar) if len(numbers) else _EMPTY, found
+    if not found.words.any():
+        notes += filter(None, [strays(name, found)])
+        found = found.where(np.isfinite(found.numbers))
+    elif not kind:
+        notes += _doubts(name, found)
+    if not kind and codes.are_identifiers(name, found):
+        return _IDENTIFIERS, found
+    return states_of(name, found, notes, named, apart or kind is Categorical), found
 
 
 def _without_blanks(found: Tally) -> Tally:
@@ -156,93 +171,49 @@ def _without_blanks(found: Tally) -> Tally:
     return found.where(~np.isnan(found.numbers))
 
 
-def _unfit(cells: Any, found: Tally, alone: bool) -> str | None:
-    if len(found.labels) == 0:
-        return unfit.EMPTY
-    if not alone and unfit.are_row_numbers(found, len(cells)):
-        return unfit.IDENTIFIERS
-    return None
+def _twins(found: Tally) -> Tally:
+    """The rarer spellings of decimals that have several, such as 250.10 beside 250.1."""
+    spellings = defaultdict(list)
+    for place in np.argsort(-found.counts, kind="stable") if found.labels.dtype == object else []:
+        if isinstance(text := found.labels[place], str) and "." in text and not found.words[place]:
+            spellings[text.strip().rstrip("0")].append(place)
+    rarer = [place for places in spellings.values() for place in places[1:]]
+    return Tally(*(field[rarer] for field in found))
 
 
-def _dates(
-    name: Label, cells: Any, found: Tally, request: _Request, notes: list[str]
-) -> Continuous | str | None:
-    """The variable for a column of dates or times, or the reason to leave it out."""
-    if not len(found.labels) or (unfit.is_code_name(name) and not found.words.any()):
-        return None
-    many = len(found.labels) > MAX_CODES or request.named
-    try:
-        calendar = calendar_of(cells.dtype, found.labels, found.counts, many)
-    except InputError as error:
-        if request.kind is None:
-            return str(error)
-        raise InputError(f"in the column {name!r}, {error}") from None
-    if calendar is None:
-        return None
-    return _continuous(name, as_times(found, calendar), notes, calendar)
+def _are_few(numbers: np.ndarray) -> bool:
+    return len(np.unique(numbers[np.isfinite(numbers)])) <= MAX_CODES
 
 
 def _are_amounts(name: Label, found: Tally) -> bool:
     """Whether a column is measurements, with at most a few words among them."""
-    finite = found.where(np.isfinite(found.numbers))
-    words = found.counts[found.words]
-    if not are_stray(words.sum(), len(words), finite.counts.sum()):
+    finite, words = found.where(np.isfinite(found.numbers)), found.counts[found.words]
+    # One word throughout, such as "unknown", is a way to write a gap, and may be commoner.
+    if words.sum() * (1 if len(words) == 1 else 4) > finite.counts.sum():
         return False
-    if (finite.numbers != finite.numbers.round()).any():
-        return True
-    if len(finite.numbers) <= MAX_CODES or len(np.unique(finite.numbers)) <= MAX_CODES:
+    if found.labels.dtype == object and codes.are_padded(pa.array(map(str, finite.labels), "str")):
         return False
-    return not (unfit.is_code_name(name) or _are_padded(finite))
+    whole = (finite.numbers == finite.numbers.round()).all()
+    return not whole or not (_are_few(finite.numbers) or codes.is_code_name(name))
 
 
-def _are_padded(found: Tally) -> bool:
-    """Whether digits were kept as text of one length with leading zeros, as codes are."""
-    if found.labels.dtype != object or not all(isinstance(text, str) for text in found.labels):
-        return False
-    return len(set(map(len, found.labels))) == 1 and any(text[0] == "0" for text in found.labels)
-
-
-def _are_small_codes(name: Label, found: Tally) -> bool:
-    few = len(found.labels) <= MAX_CODES and not found.words.any()
-    return few and not unfit.is_code_name(name)
-
-
-def _continuous(
-    name: Label, found: Tally, notes: list[str], calendar: Calendar | None = None
-) -> Continuous | str:
-    if note := strays(name, found):
-        notes.append(note)
-    numbers = found.numbers[np.isfinite(found.numbers)]
-    if found.labels.dtype == object or calendar:
-        numbers = np.unique(numbers)
-    return Continuous(name, resolution(numbers), calendar) if len(numbers) else unfit.EMPTY
-
-
-def _look_like_amounts(found: Tally) -> bool:
-    """Whether a column has many labels such as "1,5" or "70 kg"."""
-    sample = found.labels[found.words][:100]
-    amounts = sum(_AMOUNT.fullmatch(str(label)) is not None for label in sample)
-    return amounts > max(MAX_CODES, 0.9 * len(sample))
-
-
-def _without_strays(name: Label, found: Tally, inferred: bool, notes: list[str]) -> Tally:
-    """Drop the infinities among a categorical column's numbers, and remark on rare words there."""
-    if not found.words.any():
-        if note := strays(name, found):
-            notes.append(note)
-        return found.where(np.isfinite(found.numbers))
-    numbers, words = np.isfinite(found.numbers), found.counts[found.words].sum()
-    cells = found.counts.sum()
-    rare = cells >= 10 and words <= max(1, cells / 50) and numbers.any()
-    if inferred and _look_like_amounts(found):
-        notes.append(
-            f"the column {name!r} looks numeric ({listing(found.labels[found.words], most=3)}) but "
+def _doubts(name: Label, found: Tally) -> list[str]:
+    """A note on a column with words that may have been meant as one of numbers."""
+    words, numbers, cells = (
+        found.labels[found.words],
+        np.isfinite(found.numbers),
+        found.counts.sum(),
+    )
+    amounts = [_AMOUNT.fullmatch(str(label)) is not None for label in words[:100]]
+    if sum(amounts) > max(MAX_CODES, 0.9 * len(amounts)):
+        return [
+            f"the column {name!r} looks numeric ({listing(words, most=3)}) but "
             "is not read as numbers; write it as plain numbers, or name it in categorical"
-        )
-    elif inferred and (rare or (numbers.sum() > MAX_CODES and not unfit.is_code_name(name))):
-        notes.append(
-            f"the column {name!r} is categorical, with words "
-            f"({listing(found.labels[found.words], most=3)}) among its numbers; "
-            "name it in continuous to read the words as missing"
-        )
-    return found
+        ]
+    rare = cells >= 10 and found.counts[found.words].sum() <= max(1, cells / 50) and numbers.any()
+    if rare or (numbers.sum() > MAX_CODES and not codes.is_code_name(name)):
+        return [
+            f"the column {name!r} is categorical, with words ({listing(words, most=3)}) among its "
+            "numbers; name it in continuous to read the words as missing"
+        ]
+    return []

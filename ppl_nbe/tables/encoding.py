@@ -2,20 +2,27 @@
 
 import math
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import DataWarning, InputError, listing
-from ppl_nbe.tables.columns.cells import as_times, factorize, strays, tally, tally_positions
-from ppl_nbe.tables.columns.lookup import UNKNOWN, UNOBSERVED, lookup_for
+from ppl_nbe.errors import DataWarning, InputError, blaming, listing
+from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.tables.columns import cells as tallies
+from ppl_nbe.tables.columns.codes import are_abbreviations
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.labels import Label, LabelIndex, as_number, distinct_names
 from ppl_nbe.tables.numeric.cells import BLANK
-from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
+
+UNOBSERVED = -1
+"""The code of a cell that is to be summed out."""
+
+_UNKNOWN = -2
+_NUMBER_TYPES = frozenset(map(np.dtype, "?bhilBHILqQfd"))
 
 Unknown = Literal["error", "missing", "impossible"]
 """What a value that is no state of its variable does: raise, count as unobserved, or rule out its
@@ -83,13 +90,10 @@ def as_frame(table: Any) -> pd.DataFrame:
         return table
     if hasattr(table, "tocsr"):
         raise InputError("sparse matrices are not supported: pass a DataFrame or a dense array")
-    if hasattr(table, "to_pandas"):  # Polars and Arrow tables have names and types to keep.
-        table = table.to_pandas()
-        if isinstance(table, pd.DataFrame):
-            return table
-    if isinstance(table, np.ma.MaskedArray) or getattr(
-        getattr(table, "dtype", None), "names", None
-    ):
+    if hasattr(table, "to_pandas") and hasattr(table, "columns"):  # Polars, Arrow and the like.
+        # As floats, long whole numbers beside an empty cell would be rounded.
+        return table.to_pandas(**{"integer_object_nulls": True} if hasattr(table, "schema") else {})
+    if isinstance(table, np.ndarray) and (np.ma.isMaskedArray(table) or table.dtype.names):
         return pd.DataFrame(table)
     cells = np.asarray(table, dtype=object if isinstance(table, list) else None)
     if cells.ndim != 2:
@@ -114,18 +118,13 @@ def as_fitted_frame(table: Any, columns: pd.Index, estimator: str) -> pd.DataFra
     return frame.set_axis(columns, axis="columns")
 
 
-# pandas has no public view of its columns or blocks, and making a Series of a column costs more
-# than encoding ten thousand of its cells.
-
-
-def column_arrays(frame: pd.DataFrame) -> Iterator[Any]:
-    """The NumPy or pandas array that holds each column."""
-    return frame._iter_column_arrays()
-
-
-def _blocks(frame: pd.DataFrame) -> list[tuple[Any, np.ndarray]]:
-    """The arrays that hold a DataFrame, each with the positions of its columns."""
-    return [(block.values, block.mgr_locs.as_array) for block in frame._mgr.blocks]
+def column_arrays(frame: pd.DataFrame) -> list[Any]:
+    """The NumPy or pandas array that holds each column, for reading only."""
+    dtypes = frame.dtypes.tolist()
+    plain = [isinstance(dtype, np.dtype) and dtype.kind not in "mM" for dtype in dtypes]
+    if len(frame) < 10_000 and all(plain) and len(set(dtypes)) == 1:
+        return list(np.asfortranarray(frame.to_numpy()).T)  # Quicker than a Series for each.
+    return [x.values if p else x.array for p, (_, x) in zip(plain, frame.items(), strict=True)]
 
 
 def match_columns(schema: Schema, frame: pd.DataFrame) -> dict[int, int]:
@@ -167,39 +166,25 @@ def encode(
     frame = as_frame(table)
     columns = match_columns(schema, frame)
     _check_columns(schema, frame, columns, hidden, evidence)
-    for position in hidden:
-        columns.pop(position, None)
-
-    codes = np.empty((len(schema.categorical), len(frame)), np.int16)
-    values = np.empty((len(schema.continuous), len(frame)))
+    codes = np.full((len(schema.categorical), len(frame)), UNOBSERVED, np.int16)
+    values = np.full((len(schema.continuous), len(frame)), np.nan)
     impossible = np.zeros(len(frame), bool)
-    lookup = lookup_for(schema)
-    empty = np.full_like(lookup.empty, UNOBSERVED) if evidence else lookup.empty
-    positions = np.full(frame.shape[1], -1)
-    positions[list(columns.values())] = list(columns)
-    done = np.zeros(len(schema), bool)
-    for block, held in _blocks(frame):
-        lookup.encode_block(block, positions[held], empty, codes, values, done)
-    done[lookup.dated] = False
-
-    for position in np.flatnonzero(~done).tolist():
-        variable, rank = schema.variables[position], schema.ranks[position]
-        cells = frame.iloc[:, columns[position]].array if position in columns else None
+    arrays, ranks = column_arrays(frame), schema.ranks.tolist()
+    for position, column in columns.items():
+        variable, rank, cells = schema.variables[position], ranks[position], arrays[column]
+        if position in hidden:
+            continue
         if isinstance(variable, Continuous):
-            strict = evidence and unknown == "error"
-            values[rank] = np.nan if cells is None else _numbers(variable, cells, strict)
-        elif cells is None:
-            codes[rank] = UNOBSERVED
-        else:
-            codes[rank] = _codes(variable, cells, empty[position])
-            if (strange := codes[rank] == UNKNOWN).any():
-                _report_unknown(variable, cells[strange], unknown)
-                codes[rank, strange] = UNOBSERVED
-                impossible |= strange & (unknown == "impossible")
-    for position in () if evidence else lookup.blankable:
-        if position in columns:
-            column = values[schema.ranks[position]]
-            column[np.isnan(column)] = BLANK
+            values[rank] = _numbers(variable, cells, strict=evidence and unknown == "error")
+            if variable.has_missing and not evidence:
+                values[rank, np.isnan(values[rank])] = BLANK
+            continue
+        empty = UNOBSERVED if evidence else variable.codes.exact.get(MISSING, UNOBSERVED)
+        if not _write_codes(variable, cells, empty, codes[rank]):
+            strange = codes[rank] == _UNKNOWN
+            _report_unknown(variable, cells[strange], unknown)
+            codes[rank, strange] = UNOBSERVED
+            impossible |= strange & (unknown == "impossible")
     return Rows(codes, values, impossible)
 
 
@@ -218,16 +203,14 @@ def decode(schema: Schema, codes: np.ndarray, values: np.ndarray | None = None) 
 
 def with_new_states(schema: Schema, frame: pd.DataFrame) -> Schema:
     """The schema, with the values of `frame` that it lacks added after each variable's states."""
-    variables, arrays = list(schema), list(column_arrays(frame))
+    variables, arrays = list(schema), column_arrays(frame)
     for position, column in match_columns(schema, frame).items():
         variable = variables[position]
         if isinstance(variable, Categorical):
-            found = tally(arrays[column])
-            new = np.array(
-                [_code(variable, label, 0) == UNKNOWN for label in found.labels.tolist()]
-            )
-            if new.any():
-                states = states_of(variable.name, found.where(new), keep_case=False, notes=[])
+            found = tallies.tally(arrays[column])
+            new = [_code(variable, label, 0) == _UNKNOWN for label in found.labels.tolist()]
+            if any(new):
+                states = states_of(variable.name, found.where(np.array(new)), notes=[])
                 variables[position] = Categorical(variable.name, (*variable.states, *states))
     return Schema(tuple(variables), schema.ignored)
 
@@ -255,40 +238,67 @@ def _check_columns(
             raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
 
 
+def is_gap(variable: Variable, label: Label) -> bool:
+    """Whether a value that is no state marks an empty cell, as "?" does, and NA but beside EU."""
+    if label == "NA" and isinstance(variable, Categorical):
+        return not are_abbreviations([state for state in variable.states if state != MISSING])
+    return (number := as_number(label)) is not None and math.isnan(number)
+
+
 def _code(variable: Categorical, label: Label, empty: int) -> int:
-    """A cell's code. Marks such as "?" and infinities are empty cells, unless they are states."""
-    code = variable.codes.find(label)
-    if code is not None:
+    if (code := variable.codes.find(label)) is not None:
         return code
-    number = as_number(label)
-    return UNKNOWN if number is None or math.isfinite(number) else empty
+    return empty if is_gap(variable, label) or math.isinf(as_number(label) or 0) else _UNKNOWN
 
 
-def _codes(variable: Categorical, cells: Any, empty: int) -> np.ndarray:
-    positions, labels = factorize(cells)
+def _write_codes(variable: Categorical, cells: Any, empty: int, out: np.ndarray) -> bool:
+    """Write each cell's code, and say whether all were known."""
+    small = isinstance(cells, np.ndarray) and cells.dtype in _NUMBER_TYPES
+    if small and _look_up(cells, variable.whole_codes, empty, out):
+        return True
+    positions, labels = tallies.factorize(cells)
     table = [*(_code(variable, label, empty) for label in labels), empty]
-    return np.array(table, np.int16).take(positions)
+    np.array(table, np.int16).take(positions, out=out, mode="wrap")
+    return _UNKNOWN not in table or _UNKNOWN not in out
+
+
+@kernel
+def _look_up(cells: np.ndarray, table: np.ndarray, empty: int, out: np.ndarray) -> bool:
+    """Write `table[cell]`, or `empty` for NaN, and say whether the table had every cell."""
+    known = True
+    for row in range(len(cells)):  # No branch depends on a cell: empty ones come at random.
+        cell = cells[row]
+        whole = np.int64(cell if (cell >= 0) & (cell < len(table)) else 0)
+        code = table[np.uint64(whole)]
+        known &= ((whole == cell) & (code >= 0)) | (cell != cell)
+        out[row] = code + (cell != cell) * (empty - code)
+    return known
 
 
 def _numbers(variable: Continuous, cells: Any, strict: bool) -> np.ndarray:
-    if variable.calendar and cells.dtype.kind in "mM":
-        return variable.calendar.numbers(cells)
-    positions, labels = factorize(cells)
-    found = tally_positions(positions, labels)
-    if variable.calendar:
-        found = as_times(found, variable.calendar)
-    if note := strays(variable.name, found):
+    name, calendar = variable.name, variable.calendar
+    if calendar and cells.dtype.kind in "mM":
+        return calendar.numbers(cells)
+    if not calendar and cells.dtype.kind in "biuf":
+        numbers = cells if isinstance(cells, np.ndarray) else pd.Series(cells).astype(float).values
+        if not np.isinf(numbers).any():
+            return numbers
+    positions, labels = tallies.factorize(cells)
+    found = tallies.tally_positions(positions, labels)
+    found = tallies.as_times(found, calendar) if calendar else found
+    with blaming(f"in the column {name!r}, "):
+        tallies.require_one_unit(found)
+    if note := tallies.strays(name, found):
         if strict:
             stray = found.labels[found.words | np.isinf(found.numbers)][0]
-            what = variable.calendar.kind if variable.calendar else "finite number"
-            raise InputError(f"the evidence on {variable.name!r} needs a {what}, not {stray!r}")
+            what = calendar.kind if calendar else "finite number"
+            raise InputError(f"the evidence on {name!r} needs a {what}, not {stray!r}")
         warnings.warn(note, DataWarning, stacklevel=4)
-    table = np.append(found.numbers, np.nan)
-    return np.where(np.isinf(table), np.nan, table).take(positions)
+    return np.append(np.where(np.isinf(found.numbers), np.nan, found.numbers), np.nan)[positions]
 
 
 def _report_unknown(variable: Categorical, cells: Any, unknown: Unknown) -> None:
-    strange = factorize(cells)[1]
+    strange = tallies.tally(cells).labels.tolist()
     if unknown == "error":
         variable.code(strange[0])
     effect = "count as unobserved" if unknown == "missing" else "give their rows probability zero"

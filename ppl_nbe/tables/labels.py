@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from itertools import count
@@ -19,11 +19,18 @@ Label = Hashable
 NO_NUMBER = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 """Text that stands for an empty cell in a column of numbers."""
 
+ROW_WEIGHT = "(row weight)"
+"""The column in which a file's row weights arrive. It is never a variable."""
+
 TRUTH = {"true": True, "false": False}
 
-_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")  # The minus sign, and full-width forms.
-_UNITS = " \u00a0$£€¥%"
-_MONEY = re.compile(r"\s*(-?)[$£](\d{1,3}(?:,\d{3})+(?:\.\d+)?|[\d.]+)\s*")
+UNITS = "%$£€¥₹₩₽₺₪₫₱฿"
+
+_DIGITS = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_AMOUNT = re.compile(rf"([-+( {UNITS}]*)({_DIGITS})([-) {UNITS}]*)")
+_AMBIGUOUS = re.compile(r"[^$£¥₹\d]*\d+,\d+\D*")  # Its comma could be a decimal mark.
+_ZERO = re.compile(f"[{UNITS[1:]}] ?-|- ?[{UNITS[1:]}]")  # As accountants write it.
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
 # Pairs of alleles, such as Aa, A/a and AaBb, whose letter case is their meaning.
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
@@ -45,27 +52,19 @@ def as_number(label: Label) -> float | None:
     """The number that a cell spells: NaN if it is marked as empty, None if it is a word.
 
     Examples:
-        >>> [as_number(cell) for cell in (" 07 ", "12%", "-$1,200.50", "?", "seven")]
-        [7.0, 12.0, -1200.5, nan, None]
+        >>> [as_number(cell) for cell in (" 07 ", "12%", "-$1,200.50", "($5)", "?", "seven")]
+        [7.0, 12.0, -1200.5, -5.0, nan, None]
     """
-    if isinstance(label, str):
-        if label.strip() in NO_NUMBER:
-            return math.nan
-        if "_" in label:
-            return None
-        if not label.isascii():
-            label = label.translate(_SIGNS)
-        if money := _MONEY.fullmatch(label):
-            label = money[1] + money[2].replace(",", "")
-        label = label.strip(_UNITS)
+    if isinstance(label, str) and label.strip() in NO_NUMBER:
+        return math.nan
     try:
-        return float(label)  # type: ignore[arg-type]
+        return None if isinstance(label, str) and "_" in label else float(label)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def is_genotype(label: Label) -> bool:
-    return isinstance(label, str) and _GENOTYPE.fullmatch(label.strip()) is not None
+        text = str(tidy(label)).replace("−", "-") if isinstance(label, str) else ""
+    if not (amount := _AMOUNT.fullmatch(text)) or _AMBIGUOUS.fullmatch(text):
+        return 0.0 if _ZERO.fullmatch(text) else None
+    sign = _SIGNS.get(re.sub(f"[ {UNITS}]", "", amount[1] + amount[3]))
+    return sign and sign * float(amount[2].replace(",", ""))
 
 
 def tidy(label: Label) -> Label:
@@ -87,7 +86,7 @@ def canonical(label: Label) -> Label:
         False
     """
     text = tidy(str(label) if isinstance(label, float) else label)
-    if not isinstance(text, str) or is_genotype(text):
+    if not isinstance(text, str) or _GENOTYPE.fullmatch(text):
         return text
     text = text.casefold()
     try:
@@ -97,31 +96,24 @@ def canonical(label: Label) -> Label:
     return number if number.is_finite() and "_" not in text else text
 
 
-def distinct_names(names: Iterable[Label]) -> list[Label]:
-    """Column names, with a number added to each repeat.
+def distinct_names(names: Iterable[Label], notes: list[str] | None = None) -> list[Label]:
+    """Column names, with a number added to each repeat, and a note on those.
 
     Examples:
         >>> distinct_names(["x", "y", "x"])
         ['x', 'y', 'x.1']
     """
     names = list(names)
-    taken = set(names)
-    if len(taken) == len(names):
-        return names
-    seen = set()
+    taken, seen, renamed = set(names), set(), []
     for position, name in enumerate(names):
         if name in seen:
             names[position] = next(new for n in count(1) if (new := f"{name}.{n}") not in taken)
             taken.add(names[position])
+            renamed.append(names[position])
         seen.add(name)
+    if renamed and notes is not None:
+        notes.append(f"some column names repeat; the repeats are now {listing(renamed)}")
     return names
-
-
-def repeated_names(names: list[Label]) -> list[str]:
-    """A note on the columns that `distinct_names` renames, if there are any."""
-    old = set(names)
-    renamed = [name for name in distinct_names(names) if name not in old]
-    return [f"some column names repeat; the repeats are now {listing(renamed)}"] if renamed else []
 
 
 class LabelIndex:
@@ -136,20 +128,14 @@ class LabelIndex:
         except TypeError:
             return None
         except KeyError:
-            position = self._tidy.get(tidy(label))
-            return self._canonical.get(canonical(plain(label))) if position is None else position
+            tidied, canonicals = self._loose
+            position = tidied.get(tidy(label))
+            return canonicals.get(canonical(plain(label))) if position is None else position
 
     @cached_property
-    def _tidy(self) -> dict[Label, int | None]:
-        return self._by(tidy)
-
-    @cached_property
-    def _canonical(self) -> dict[Label, int | None]:
-        return self._by(canonical)
-
-    def _by(self, form: Callable[[Label], Label]) -> dict[Label, int | None]:
-        positions: dict[Label, int | None] = {}
+    def _loose(self) -> list[dict[Label, int | None]]:
+        found: list[dict[Label, int | None]] = [{}, {}]
         for label, position in self.exact.items():
-            key = form(label)
-            positions[key] = None if key in positions else position
-        return positions
+            for positions, key in zip(found, (tidy(label), canonical(label)), strict=True):
+                positions[key] = None if key in positions else position
+        return found

@@ -2,52 +2,38 @@
 
 import gzip
 import io
-import unicodedata
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
 from ppl_nbe.errors import DataWarning, InputError
 from ppl_nbe.runtime.files import PathLike
-from ppl_nbe.tables.formats import rows
-from ppl_nbe.tables.formats.delimited import Grid, read_delimited
+from ppl_nbe.tables.formats.delimited import read_delimited
 from ppl_nbe.tables.formats.escapes import unescaped
-from ppl_nbe.tables.formats.options import MISSING_MARKS, ReadOptions, file_format, option
+from ppl_nbe.tables.formats.options import ReadOptions, file_format, option
+from ppl_nbe.tables.formats.records import ends_in_totals, records
 from ppl_nbe.tables.formats.spreadsheet import read_sheet
-from ppl_nbe.tables.formats.values import text_array, typed_columns
+from ppl_nbe.tables.formats.values import States, typed_frame
 from ppl_nbe.tables.formats.weka import read_arff
-from ppl_nbe.tables.labels import Label, distinct_names, repeated_names
+from ppl_nbe.tables.labels import Label, distinct_names
 
 # What the libraries raise between them on a damaged file. XML errors are SyntaxErrors.
-_DAMAGE = (
-    EOFError,
-    LookupError,
-    OSError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    pa.ArrowException,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = (EOFError, LookupError, OSError, SyntaxError, TypeError, ValueError)
+_BAD_PACKING = (pa.ArrowException, zipfile.BadZipFile, zlib.error)
 
 
 class TableFile(NamedTuple):
     """A table, with what it takes to write it back as it came.
 
-    Attributes:
-        frame: The typed table.
-        cells: Gives the same rows and columns as the file spells them. None for a format that
-            stores each column's type, where they are those of `frame`.
-        separator: None unless the file is delimited text, and so `cells` all text.
+    `cells` gives the same rows and columns as the file spells them, unless the format stores each
+    column's type. They are all text if there is a `separator`.
     """
 
     frame: pd.DataFrame
@@ -66,7 +52,7 @@ def read_table(
     encoding: str | None = None,
     sheet: str | int | None = None,
     skip_rows: Collection[int] = (),
-    missing_marks: Collection[str] = MISSING_MARKS,
+    missing_marks: Collection[str] | None = None,
     keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
     """Read an xlsx, Parquet or ARFF file, or any other as delimited text; gzipped or not.
@@ -81,7 +67,8 @@ def read_table(
         encoding: Needed for anything but UTF-8, Windows-1252 and files with a byte-order mark.
         sheet: A worksheet's name, or its number from 1.
         skip_rows: Rows to leave out, numbered from 1 as in an editor or a spreadsheet.
-        missing_marks: What stands for a missing value, besides an empty cell.
+        missing_marks: What stands for a missing value, besides an empty cell. By default
+            "?" does, and so does NA unless it could be a label.
         keep_empty_rows: Keep rows of bare separators, as rows of missing values.
     """
     options = ReadOptions(
@@ -92,14 +79,14 @@ def read_table(
     return frame
 
 
-def open_table(path: PathLike, options: ReadOptions) -> TableFile:
-    """Like `read_table`, keeping the cells as they are written."""
+def open_table(path: PathLike, options: ReadOptions, states: States | None = None) -> TableFile:
+    """Like `read_table`, keeping the cells as they are written, and any of a model's `states`."""
     notes: list[str] = []
     try:
-        table = _read(Path(path).expanduser(), options, notes)
+        table = _read(Path(path).expanduser(), options, states or {}, notes)
     except InputError as error:
         raise InputError(f"cannot read {path}: {error}") from error
-    except _DAMAGE as error:
+    except (*_DAMAGE, *_BAD_PACKING) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or in another format ({error})"
         raise InputError(f"cannot read {path}: {' '.join(cause.split())}") from error
     for note in notes:
@@ -107,33 +94,51 @@ def open_table(path: PathLike, options: ReadOptions) -> TableFile:
     return table
 
 
-def _read(path: Path, options: ReadOptions, notes: list[str]) -> TableFile:
-    match file_format(path):
-        case "parquet":
-            frame = pd.read_parquet(io.BytesIO(_content(path)))
-            numbered = not any(frame.index.names) and frame.index.dtype.kind in "iu"
-            frame = frame.reset_index(drop=numbered, allow_duplicates=True)
-        case "arff":
-            frame = read_arff(_text(path, options.encoding, notes))
-        case "xlsx":
-            grid, stored = read_sheet(_content(path), options, notes)
-            return _from_grid(grid, options, notes, stored)
-        case _:
-            grid = read_delimited(_text(path, options.encoding, notes).encode(), options, notes)
-            return _from_grid(grid, options, notes)
-    return TableFile(frame)
-
-
-def _content(path: Path) -> bytes:
-    data = path.read_bytes()
-    if not data:
+def _read(path: Path, options: ReadOptions, states: States, notes: list[str]) -> TableFile:
+    kind, stored = file_format(path), None
+    if not (data := path.read_bytes()):
         raise InputError("the file is empty")
-    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    if kind == "parquet":
+        return TableFile(_read_parquet(data))
+    if kind == "arff":
+        return TableFile(read_arff(_text(data, options.encoding, notes), notes))
+    if kind == "xlsx":
+        grid, stored = read_sheet(data, options, notes)
+    else:
+        grid = read_delimited(_text(data, options.encoding, notes).encode(), options, notes)
+
+    rows, used = records(grid, options.keep_empty_rows, notes)
+    header = grid.header and [grid.header[j] for j in used]
+    names, text = (
+        _names(header, len(used), notes),
+        pa.table(grid.columns, names=[""] * len(grid.columns)).select(used),
+    )
+    text = text.take(rows) if len(rows) < len(text) else text
+    frame, decimal = typed_frame(grid._replace(columns=text.columns), names, options, states, notes)
+    if ends_in_totals(frame, notes):
+        rows, text = rows[:-1], text[:-1]
+        frame, _ = typed_frame(grid._replace(columns=text.columns), names, options, states, [])
+
+    def cells() -> pd.DataFrame:
+        written = text.to_pandas() if stored is None else stored.iloc[rows, used]
+        return written.set_axis(header or names, axis=1).set_axis(frame.index)
+
+    return TableFile(frame, cells, header is not None, grid.separator, decimal)
 
 
-def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
+def _read_parquet(data: bytes) -> pd.DataFrame:
+    frame = pd.read_parquet(io.BytesIO(data))
+    # Whole numbers beside a null come as floats, which round the long ones.
+    if long := [name for name, x in frame.select_dtypes(float).items() if x.abs().max() >= 2**53]:
+        frame[long] = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")[long]
+    numbered = not any(frame.index.names) and frame.index.dtype.kind in "iu"
+    return frame.reset_index(drop=numbered, allow_duplicates=True)
+
+
+def _text(data: bytes, encoding: str | None, notes: list[str]) -> str:
     decoded = UnicodeDammit(
-        _content(path), [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"]
+        data, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"]
     )
     used = str(decoded.original_encoding)
     if decoded.contains_replacement_characters or (encoding and used != encoding.lower()):
@@ -143,58 +148,8 @@ def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
     return decoded.unicode_markup or ""
 
 
-def _from_grid(
-    grid: Grid, options: ReadOptions, notes: list[str], stored: pd.DataFrame | None = None
-) -> TableFile:
-    """Keep a grid's records and its named or filled columns, and give the columns their types."""
-    dropped = rows.repeated_headers(grid.header, grid.columns, notes)
-    if not options.keep_empty_rows:
-        dropped = np.union1d(dropped, rows.rows_equal_to([""] * len(grid.columns), grid.columns))
-    kept = np.delete(np.arange(len(grid.columns[0])), dropped)
-    if len(kept) == 0:
-        raise InputError("the file has a header but no rows")
-    used = _used_columns(grid)
-    columns = [grid.columns[j].take(kept) if len(dropped) else grid.columns[j] for j in used]
-    written = None if grid.header is None else [grid.header[j] for j in used]
-    names = _names(written, len(used), notes)
-
-    arrays, decimal = typed_columns(names, columns, grid.separator, options, notes)
-    if rows.has_total_label(columns) and rows.ends_in_totals(_frame(arrays, names), notes):
-        kept, columns = kept[:-1], [column[:-1] for column in columns]
-        arrays, decimal = typed_columns(names, columns, grid.separator, options, [])
-
-    def cells() -> pd.DataFrame:
-        if stored is None:
-            return _frame(list(map(text_array, columns)), written or names)
-        return stored.iloc[kept, used].reset_index(drop=True).set_axis(written or names, axis=1)
-
-    return TableFile(_frame(arrays, names), cells, written is not None, grid.separator, decimal)
-
-
-def _used_columns(grid: Grid) -> list[int]:
-    """Leave out the nameless, blank columns that a separator at the end of each line makes."""
-
-    def is_blank(j: int) -> bool:
-        return len(rows.rows_equal_to([""], [grid.columns[j]])) == len(grid.columns[j])
-
-    used = list(range(len(grid.columns)))
-    if grid.header is not None:
-        return [j for j in used if grid.header[j].strip() or not is_blank(j)]
-    while len(used) > 1 and is_blank(used[-1]):
-        used.pop()
-    return used
-
-
-def _names(header: list[str] | None, width: int, notes: list[str]) -> Sequence[Label]:
-    if header is None or [cell.strip() for cell in header] == list(map(str, range(width))):
-        return range(width)
-    names: list[Label] = [
-        unicodedata.normalize("NFC", unescaped(cell.strip().lstrip("\ufeff"))) or f"Unnamed: {j}"
-        for j, cell in enumerate(header)
-    ]
-    notes += repeated_names(names)
-    return distinct_names(names)
-
-
-def _frame(arrays: list[Any], names: Sequence[Label]) -> pd.DataFrame:
-    return pd.DataFrame(dict(enumerate(arrays)), copy=False).set_axis(names, axis=1)
+def _names(header: list[str] | None, width: int, notes: list[str]) -> list[Label]:
+    names = [unescaped(cell.strip().lstrip("\ufeff")) for cell in header or []]
+    if names in ([], list(map(str, range(width)))):
+        return list(range(width))
+    return distinct_names((name or f"Unnamed: {j}" for j, name in enumerate(names)), notes)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ppl_nbe.tables.formats.escapes import escaped
@@ -19,46 +20,37 @@ def write_back(source: TableFile, result: pd.DataFrame, path: Destination) -> No
         return write_table(result, path)
     cells, width = source.cells(), source.frame.shape[1]
     typed = format_of(path) in ("xlsx", "parquet")
-    columns = []
-    for position, (_, new) in enumerate(result.items()):
+    table = result.set_axis(range(result.shape[1]), axis=1)
+    for position, new in list(table.items()):
         if position >= width:
-            as_is = typed or source.separator is None
-            columns.append(new if as_is else _spelled(new, source.decimal))
+            table[position] = (
+                new if typed or not source.separator else _spelled(new, source.decimal, {})
+            )
             continue
         old, written = source.frame.iloc[:, position], cells.iloc[:, position]
-        changed = _changed(old, new)
-        if source.separator is None:
-            columns.append(written.mask(changed, new.astype(object)))
-        elif typed and not written.str.match(r"\s*(0\d|\d{16,}$)").any():
-            columns.append(new)
-        else:
-            columns.append(_refilled(written, old, new[changed], source.decimal))
-    names = [*cells.columns, *result.columns[width:]]
-    table = pd.concat(columns, axis=1, ignore_index=True).set_axis(names, axis=1)
+        changed = changed_cells(old, new)
+        if not source.separator:
+            table[position] = np.where(changed, new.astype(object), written)
+        elif not typed or written.str.match(r"\s*(0\d|-?\d{16,}$)").any():
+            # A new value is spelled as the column already spells it.
+            first = old.notna() & ~old.duplicated()
+            known = dict(zip(old[first], written[first].str.strip(), strict=True))
+            table[position] = written.mask(changed, _spelled(new[changed], source.decimal, known))
+    table.columns = [*cells.columns, *result.columns[width:]]
     commas = source.separator == " " or (source.separator == "\t" and str(path).endswith(".csv"))
     write_cells(table, path, header=source.header, separator=None if commas else source.separator)
 
 
-def _changed(old: pd.Series, new: pd.Series) -> pd.Series:
+def changed_cells(old: pd.Series, new: pd.Series) -> pd.Series:
+    """Whether each cell of a column has been given a value that it did not have."""
     differs = old.ne(new) if old.dtype == new.dtype else old.astype(object).ne(new.astype(object))
     return new.notna() & (old.isna() | differs.fillna(False))
 
 
-def _refilled(written: pd.Series, old: pd.Series, new: pd.Series, decimal: str) -> pd.Series:
-    """The written column with new values, each spelled as the column already spells it."""
-    if new.empty:
-        return written
-    first = old.notna() & ~old.duplicated()
-    known = new.map(pd.Series(written[first].str.strip().array, old[first])).astype("str")
-    written = written.copy()
-    written[new.index] = known.fillna(_spelled(new, decimal))
-    return written
-
-
-def _spelled(values: pd.Series, decimal: str) -> pd.Series:
+def _spelled(values: pd.Series, decimal: str, known: dict[Any, str]) -> pd.Series:
     def spell(value: Any) -> str:
         if isinstance(value, float):
-            return str(value).removesuffix(".0").replace(".", decimal)
-        return escaped(str(value))
+            return known.get(value) or str(value).removesuffix(".0").replace(".", decimal)
+        return known.get(value) or escaped(str(value))
 
-    return values.astype(object).map(spell, na_action="ignore").astype("str")
+    return values.astype(object).map(spell, na_action="ignore")

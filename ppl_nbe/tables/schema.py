@@ -48,6 +48,12 @@ class Categorical:
         dtype = object if mixed else None
         return pd.Index(list(self.states), name=self.name, dtype=dtype, tupleize_cols=False)
 
+    @cached_property
+    def whole_codes(self) -> np.ndarray:
+        """The code of each whole number from 0 to 255; -1 for one that is no state."""
+        small = {s: code for code, s in enumerate(self.states) if isinstance(s, int) and s < 256}
+        return np.array([small.get(x, -1) for x in range(max([0, *small]) + 1)], np.int16)
+
     @property
     def has_missing(self) -> bool:
         """Whether an empty cell is a state."""

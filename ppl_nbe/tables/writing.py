@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -11,7 +12,7 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike, replacing
 from ppl_nbe.tables.columns.cells import factorize
-from ppl_nbe.tables.encoding import as_frame
+from ppl_nbe.tables.encoding import as_frame, column_arrays
 from ppl_nbe.tables.formats.escapes import escaped, is_formula
 from ppl_nbe.tables.formats.options import file_format
 from ppl_nbe.tables.formats.spreadsheet import write_sheet
@@ -27,14 +28,12 @@ def write_table(frame: Any, path: Destination) -> None:
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, and so do
     the labels "NA" and "?". `read_table` takes it off again. Numbers are written as they are.
     """
-    frame = as_frame(frame)
-    match format_of(path):
-        case "parquet":
-            pass
-        case "xlsx":
-            frame = _marked(frame, lambda text: text if is_formula(text) else escaped(text))
-        case _:
-            frame = _marked(frame, escaped)
+    frame, kind = as_frame(frame), format_of(path)
+    if kind != "parquet":
+        frame = _map_text(frame, lambda text: text if is_formula(text) else escaped(text))
+        # A row with no values must not pass for a blank line.
+        if frame.shape[1] and (empty := frame.isna().all(axis=1).to_numpy()).any():
+            frame.isetitem(0, np.where(empty, "?", frame.iloc[:, 0].astype(object)))
     write_cells(frame, path)
 
 
@@ -43,17 +42,13 @@ def write_cells(
 ) -> None:
     """Like `write_table`, for cells taken from a file: nothing but a formula is changed."""
     kind = format_of(path)
-    if kind not in ("xlsx", "parquet"):
-        cells = _map_text(cells, lambda text: f"'{text}" if is_formula(text) else text)
-    if hasattr(path, "write"):
-        return _write_delimited(cells, path, header, separator or ",")
-    with replacing(path) as scratch:
+    with nullcontext(path) if hasattr(path, "write") else replacing(path) as file:
         if kind == "xlsx":
-            write_sheet(cells, scratch, header)
+            write_sheet(cells, file, header)
         elif kind == "parquet":
-            _write_parquet(cells, scratch)
+            _write_parquet(cells, file)
         else:
-            _write_delimited(cells, scratch, header, "\t" if kind == "tsv" else separator or ",")
+            _write_delimited(cells, file, header, "\t" if kind == "tsv" else separator or ",")
 
 
 def format_of(path: Any) -> str:
@@ -67,37 +62,22 @@ def format_of(path: Any) -> str:
 
 
 def _write_delimited(cells: pd.DataFrame, file: Any, header: bool, separator: str) -> None:
+    cells = _map_text(cells, lambda text: f"'{text}" if is_formula(text) else text)
     # Quotes keep a lone column's spaces and semicolons from looking like separators, and a
     # carriage return from ending its row.
-    returns = any("\r" in str(label) for _, labels in _text_columns(cells) for label in labels)
+    returns = any("\r" in str(label) for labels in _labels(cells).values() for label in labels)
     quoting = csv.QUOTE_NONNUMERIC if cells.shape[1] == 1 or returns else csv.QUOTE_MINIMAL
-    compression = "gzip" if isinstance(file, Path) and file.suffix.lower() == ".gz" else None
-    cells.to_csv(
-        file,
-        sep=separator,
-        header=header,
-        index=False,
-        quoting=quoting,
-        lineterminator="\n",
-        compression=compression,
-    )
+    packing = "gzip" if isinstance(file, Path) and file.suffix.lower() == ".gz" else None
+    style = {"sep": separator, "quoting": quoting, "lineterminator": "\n", "compression": packing}
+    cells.to_csv(file, header=header, index=False, **style)
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def _write_parquet(frame: pd.DataFrame, path: Any) -> None:
     frame = frame.set_axis(distinct_names(map(str, frame.columns)), axis=1)
-    for position, labels in _text_columns(frame):
-        kinds = {float if type(label) is int else type(label) for label in labels}
-        if len(kinds) > 1:  # A Parquet column has one type.
-            frame.isetitem(position, frame.iloc[:, position].astype("str"))
+    for position, labels in _labels(frame).items():
+        if len({float if type(x) is int else type(x) for x in labels}) > 1:  # It needs one type.
+            frame.isetitem(position, frame.iloc[:, position].astype("string"))
     frame.to_parquet(path, index=False)
-
-
-def _marked(frame: pd.DataFrame, escape: Callable[[str], str]) -> pd.DataFrame:
-    """Escape the text, and keep a row with no values from passing for a blank line."""
-    frame = _map_text(frame, escape)
-    if frame.shape[1] and (empty := frame.isna().all(axis=1).to_numpy()).any():
-        frame.isetitem(0, frame.iloc[:, 0].astype(object).mask(empty, "NA"))
-    return frame
 
 
 def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
@@ -107,17 +87,13 @@ def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
         return change(label) if isinstance(label, str) else label
 
     result = frame.rename(columns=changed)
-    for position, labels in _text_columns(frame):
+    for position, labels in _labels(frame).items():
         if any(changed(label) is not label for label in labels):
-            cells = frame.iloc[:, position].astype(object)
-            result.isetitem(position, np.fromiter(map(changed, cells), object, len(cells)))
+            result.isetitem(position, np.fromiter(map(changed, frame.iloc[:, position]), object))
     return result
 
 
-def _text_columns(frame: pd.DataFrame) -> list[tuple[int, list[Any]]]:
-    """The position and the distinct values of each column that may hold text."""
-    return [
-        (position, factorize(frame.iloc[:, position].array)[1])
-        for position, dtype in enumerate(frame.dtypes)
-        if dtype.kind in "OU"
-    ]
+def _labels(frame: pd.DataFrame) -> dict[int, list[Any]]:
+    """The distinct values of each column that may hold text, by its position."""
+    columns = enumerate(column_arrays(frame))
+    return {position: factorize(x)[1] for position, x in columns if x.dtype.kind in "OU"}

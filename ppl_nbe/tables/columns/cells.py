@@ -1,12 +1,13 @@
 """The distinct values of a column, which is all that most rules need to see."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import InputError, listing
-from ppl_nbe.tables.labels import Label, as_number, plain
+from ppl_nbe.tables.labels import UNITS, Label, as_number, plain
 from ppl_nbe.tables.numeric.dates import Calendar
 
 
@@ -36,15 +37,10 @@ def tally(cells: Any) -> Tally:
         blank = np.full(len(counted), np.nan)
         return Tally(counted.index.array, counted.to_numpy(int), blank, np.ones(len(blank), bool))
     if cells.dtype.kind not in "biuf":
-        return tally_positions(*factorize(cells))
-    if not isinstance(cells, np.ndarray):
-        cells = cells.dropna().to_numpy()
-    if cells.dtype.kind == "i" and len(cells) and cells.min() >= 0 and cells.max() < 10_000:
-        counts = np.bincount(cells)
-        labels = np.flatnonzero(counts)
-        counts = counts[labels]
-    else:
-        labels, counts = np.unique(cells, return_counts=True)
+        found = tally_positions(*factorize(cells))
+        return found.where(found.counts > 0)
+    known = cells if isinstance(cells, np.ndarray) else cells.dropna().to_numpy()
+    labels, counts = np.unique(known, return_counts=True)
     found = Tally(labels, counts, labels.astype(np.float64), np.zeros(len(labels), bool))
     return found.where(~np.isnan(found.numbers))
 
@@ -53,6 +49,8 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
     """The distinct values, and each cell's position among them: -1 for an empty cell."""
     if cells.dtype.kind == "c":
         raise InputError("Complex data not supported")
+    if isinstance(cells, pd.Categorical):
+        return cells.codes, cells.categories.tolist()
     try:
         positions, distinct = pd.factorize(cells)
     except (TypeError, ValueError, NotImplementedError):
@@ -64,12 +62,9 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
 def tally_positions(positions: np.ndarray, labels: list[Label]) -> Tally:
     """The tally of a factorized column, in the order of `labels`."""
     spelled = list(map(as_number, labels))
-    return Tally(
-        np.fromiter(labels, object, len(labels)),
-        np.bincount(positions + 1, minlength=len(labels) + 1)[1:],
-        np.array(spelled, np.float64),
-        np.array([number is None for number in spelled], bool),
-    )
+    counts = np.bincount(positions + np.int64(1), minlength=len(labels) + 1)[1:]
+    words = np.array([number is None for number in spelled], bool)
+    return Tally(np.fromiter(labels, object), counts, np.array(spelled, np.float64), words)
 
 
 def as_times(found: Tally, calendar: Calendar) -> Tally:
@@ -79,12 +74,15 @@ def as_times(found: Tally, calendar: Calendar) -> Tally:
     return found._replace(numbers=numbers, words=np.isnan(numbers) & ~marks)
 
 
-def are_stray(words: int, distinct_words: int, numbers: int) -> bool:
-    """Whether so many cells of words leave a column one of numbers.
-
-    One word throughout, such as "unknown", is a way to write a missing cell, and may be commoner.
-    """
-    return words * (1 if distinct_words == 1 else 4) <= numbers
+def require_one_unit(found: Tally) -> None:
+    """Refuse amounts in several currencies, and percentages among other numbers."""
+    amounts = found.labels[np.isfinite(found.numbers) & (found.counts > 0)]
+    texts = [text for text in amounts if isinstance(text, str)] if amounts.dtype == object else []
+    units = sorted(set("".join(texts)).intersection(UNITS))
+    if len(units) > 1:
+        raise InputError(f"amounts have several currencies or units ({listing(units)}): use one")
+    if units == ["%"] and any(re.match(r"\s*-?0?\.[^%]*$", text) for text in texts):
+        raise InputError("percentages are mixed with fractions such as 0.5: write them alike")
 
 
 def strays(name: Label, found: Tally) -> str | None:
@@ -93,7 +91,7 @@ def strays(name: Label, found: Tally) -> str | None:
     Raises:
         InputError: The column is mostly words.
     """
-    stray = found.words | np.isinf(found.numbers)
+    stray = (found.words | np.isinf(found.numbers)) & (found.counts > 0)
     if not stray.any():
         return None
     if found.counts[found.words].sum() > max(1, found.counts[~found.words].sum()):

@@ -1,7 +1,9 @@
 """The states of a categorical column, with one spelling for each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from numbers import Number
 
 from ppl_nbe.errors import listing
 from ppl_nbe.tables.columns.cells import Tally
@@ -11,20 +13,29 @@ from ppl_nbe.tables.labels import Label, as_number, canonical, tidy
 _ANSWER_LETTERS = frozenset("ynmft")
 
 
-def states_of(name: Label, found: Tally, keep_case: bool, notes: list[str]) -> list[Label]:
-    """The sorted states. Of the spellings of one state, the commonest is kept."""
+def states_of(
+    name: Label, found: Tally, notes: list[str], keep_case: bool = False, codes: bool = False
+) -> list[Label]:
+    """The sorted states. Of the spellings of one state, the commonest is kept.
+
+    With `codes`, 250.1 and 250.10 differ; but not 1 and 1.0 among whole numbers, since programs
+    write those for one another.
+    """
     if found.labels.dtype != object:
         whole = found.labels.dtype.kind == "f" and (found.numbers == found.numbers.round()).all()
         return list(map(int, found.labels)) if whole else found.labels.tolist()
+    suffix = "" if any(re.search(r"\.(?!0$)", str(x)) for x in found.labels[~found.words]) else ".0"
 
     def meaning(label: Label) -> Label:
         form = canonical(label)
+        if codes and isinstance(form, Number) and not isinstance(form, bool):
+            return str(tidy(label)).removesuffix(suffix)
         letter = isinstance(form, str) and len(form) == 1 and form not in _ANSWER_LETTERS
         return tidy(label) if isinstance(form, str) and (keep_case or letter) else form
 
     counts = dict(zip(found.labels, found.counts.tolist(), strict=True))
     spellings = _groups(sorted(counts, key=lambda label: (-counts[label], str(label))), meaning)
-    states = [_trimmed(group[0]) for group in spellings]
+    states = [" ".join(s.split()) if isinstance(s, str) else s for s, *_ in spellings]
     if merged := [group for group in spellings if len(group) > 1]:
         notes.append(
             f"the column {name!r} spells a value in several ways, which count as one: "
@@ -43,10 +54,6 @@ def _groups(labels: Iterable[Label], key: Callable[[Label], Label]) -> list[list
     for label in labels:
         groups[key(label)].append(label)
     return list(groups.values())
-
-
-def _trimmed(label: Label) -> Label:
-    return " ".join(label.split()) if isinstance(label, str) else label
 
 
 def _stem(label: Label) -> Label:

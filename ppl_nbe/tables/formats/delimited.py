@@ -7,121 +7,66 @@ one that Arrow would refuse or misread, since it can say which line is at fault.
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.threads import thread_count
-from ppl_nbe.tables.formats.layout import (
-    HEAD_ROWS,
-    Layout,
-    Row,
-    find_layout,
-    usual_width,
-    wrong_width,
-)
+from ppl_nbe.tables.formats.layout import Grid, Row, find_layout, first_rows, text_columns
 from ppl_nbe.tables.formats.options import ReadOptions, option
 from ppl_nbe.tables.labels import as_number
-
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
-_CELLS_AT_A_TIME = 500_000
-
-
-class Grid(NamedTuple):
-    """A table's cells as they are written: its header if it has one, and its columns."""
-
-    header: list[str] | None
-    columns: list[pa.ChunkedArray]
-    separator: str | None = None
 
 
 def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> Grid:
     """Parse UTF-8 text."""
     if data.count(b"\0", 0, 200) > 1:
         raise InputError(f"it is not text; if it is UTF-16, say so with {option('encoding')}")
-    separator = options.separator or _separator(data, options.skip_rows)
-    layout = find_layout(_head(data, separator, options.skip_rows), options.header, notes)
-    regular = max(options.skip_rows, default=0) < layout.first_row
-    columns = _parse_regular(data, separator, layout) if regular else None
-    if columns is None:
-        rows = _rows(data, separator, options.skip_rows)
-        columns = text_columns((r for r in rows if r.number >= layout.first_row), layout.width)
-    return Grid(layout.header, columns, separator)
-
-
-def text_columns(rows: Iterable[Row], width: int) -> list[pa.ChunkedArray]:
-    """Turn rows into columns, a batch at a time. Blank cells past the last column are dropped."""
-
-    def fitted(row: Row) -> list[str]:
-        if len(row.cells) == width:
-            return row.cells
-        if row.filled and (len(row.cells) < width or "".join(row.cells[width:]).strip()):
-            raise wrong_width(row, width)
-        return [*row.cells, *[""] * width][:width]
-
-    cells = map(fitted, rows)
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    while batch := list(islice(cells, max(1, _CELLS_AT_A_TIME // width))):
-        for chunk, column in zip(chunks, zip(*batch, strict=True), strict=True):
-            chunk.append(pa.array(column, pa.string()))
-    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+    skipped = options.skip_rows
+    separator = options.separator or _separator(data, skipped)
+    header, width, first = find_layout(_rows(data, separator, skipped), options.header, notes)
+    rows = (row for row in _rows(data, separator, skipped) if row.number >= first)
+    regular = max(skipped, default=0) < first and _by_arrow(data, separator, width, first)
+    quotes_text = data.startswith(b'"') and b'"NA"' not in data
+    return Grid(header, regular or text_columns(rows, width), separator, quotes_text)
 
 
 def _separator(data: bytes, skipped: Collection[int]) -> str:
     """The separator that cuts the most rows into the same number of cells."""
-    heads: dict[str, list[Row]] = {}
-    agreement: dict[str, float] = {}
-    for separator in "\t;|, ":
-        if separator == " " and agreement and not _has_aligned_numbers(data):
+    heads, agreement = {}, dict[str, float]()
+    aligned = re.match(rb"\s*[-+.\d]+ {2,}[-+.\d]", data)
+    for mark in "\t;|, ":
+        if data.find(mark.encode(), 0, 1 << 20) < 0 or (mark == " " and agreement and not aligned):
             continue
-        if data.find(separator.encode(), 0, 1 << 20) < 0:
-            continue
-        try:
-            head = _head(data, separator, skipped, 100)
-        except InputError:
-            continue
-        head = heads[separator] = [row for row in head if row.cells[0][:1] != "#"] or head
-        if head and (width := usual_width(head)) > 1:
-            agreement[separator] = sum(len(row.cells) == width for row in head) / len(head)
-    # Spaces also part the words of a single column's labels.
-    if " " in agreement and not _is_spaced_table(heads[" "], agreement[" "]):
-        del agreement[" "]
-    best = [mark for mark in agreement if agreement[mark] == max(agreement.values())] or [","]
-    if best[-1] == " " and best[0] in "\t ":
+        with suppress(InputError):
+            rows = (row for row in _rows(data, mark, skipped) if row.cells[0][:1] != "#")
+            head, width = first_rows(rows, 100)
+            heads[mark] = head
+            share = sum(len(row.cells) == width for row in head) / max(len(head), 1)
+            if width > 1 and (mark != " " or _is_spaced_table(head[-1].cells, share)):
+                agreement[mark] = share
+    best, *rivals = [mark for mark in agreement if agreement[mark] == max(agreement.values())] or [
+        ","
+    ]
+    if " " in rivals and best == "\t":
         return " "
-    rivals = [mark for mark in best[1:] if mark != " "]
-    if rivals and best[0] != "\t" and (rivals != [","] or _has_word_commas(heads[best[0]])):
+    cells = (cell for row in heads.get(best, []) for cell in row.cells)
+    if rivals and not any(re.search(r"(?<!\d),|,(?!\d)", cell) for cell in cells):
+        rivals = [mark for mark in rivals if mark != ","]  # The commas are decimal marks.
+    if best != "\t" and rivals[:1] not in ([], [" "]):
         raise InputError(
-            f"both {best[0]!r} and {rivals[0]!r} could separate the cells; "
-            f"set {option('separator')}"
+            f"both {best!r} and {rivals[0]!r} could separate the cells; set {option('separator')}"
         )
-    return best[0]
+    return best
 
 
-def _has_aligned_numbers(data: bytes) -> bool:
-    return re.match(rb"\s*[-+.\d]+ {2,}[-+.\d]", data) is not None
-
-
-def _is_spaced_table(head: list[Row], agreement: float) -> bool:
-    last = head[-1].cells
-    numbers = any(as_number(cell) is not None for cell in last)
-    return (agreement == 1 and (numbers or len(last) > 2)) or (agreement > 0.8 and len(last) > 3)
-
-
-def _has_word_commas(head: list[Row]) -> bool:
-    """Whether some comma cannot be a decimal mark."""
-    return any(re.search(r"(?<!\d),|,(?!\d)", cell) for row in head for cell in row.cells)
-
-
-def _head(
-    data: bytes, separator: str, skipped: Collection[int], count: int = HEAD_ROWS
-) -> list[Row]:
-    rows = _rows(data, separator, skipped)
-    return list(islice((row for row in rows if "".join(row.cells).strip()), count))
+def _is_spaced_table(cells: list[str], agreement: float) -> bool:
+    """Whether spaces part cells, and not the words of a single column's labels."""
+    plain = len(cells) > 2 or any(as_number(cell) is not None for cell in cells)
+    return (agreement == 1 and plain) or (agreement > 0.8 and len(cells) > 3)
 
 
 def _rows(data: bytes, separator: str, skipped: Collection[int]) -> Iterator[Row]:
@@ -129,14 +74,10 @@ def _rows(data: bytes, separator: str, skipped: Collection[int]) -> Iterator[Row
     taken: list[str] = []
 
     def lines() -> Iterator[str]:
-        text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-        for number, line in enumerate(text, 1):
-            if number in skipped:
-                line = "\n"
-            elif separator == " ":
-                line = line.replace("\t", " ").strip() + "\n"
-            taken.append(line)
-            yield line
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 1):
+            line = "\n" if number in skipped else line
+            taken.append(line.replace("\t", " ").strip() + "\n" if separator == " " else line)
+            yield taken[-1]
 
     number = 1
     try:
@@ -149,41 +90,24 @@ def _rows(data: bytes, separator: str, skipped: Collection[int]) -> Iterator[Row
             number += len(taken)
             taken.clear()
     except csv.Error as error:
-        raise InputError(
-            f"row {number} has a quote that is not closed properly ({error})"
-        ) from error
+        raise InputError(f"row {number} has a quote that is not closed ({error})") from error
 
 
-def _parse_regular(data: bytes, separator: str, layout: Layout) -> list[pa.ChunkedArray] | None:
-    """The columns by Arrow; None if a row is ragged or the quoting needs a closer look."""
-    start = 0
-    for line in islice(_LINE.finditer(data), layout.first_row - 1):
-        start = line.end()
-    quoted = data.find(b'"', start) >= 0
-    if (
-        separator == " "
-        or not separator.isascii()
-        or (quoted and _has_loose_quotes(data, separator))
-    ):
-        return None
-    names = list(map(str, range(layout.width)))
-    try:
+def _by_arrow(data: bytes, separator: str, width: int, first: int) -> list[pa.ChunkedArray]:
+    """The columns; none if a row is ragged, or a quote is unpaired or comes after a space."""
+    above = islice(re.finditer(rb"\r\n?|\n", data), first - 1)
+    start, quotes = max((end.end() for end in above), default=0), data.count(b'"')
+    spaced = quotes and re.search(rb'%s +"' % re.escape(separator.encode()), data)
+    if separator == " " or not separator.isascii() or quotes % 2 or spaced:
+        return []
+    types, threads = dict.fromkeys(map(str, range(width)), pa.string()), thread_count() > 1
+    with suppress(pa.ArrowInvalid):
         table = pa.csv.read_csv(
             pa.py_buffer(data)[start:],
-            pa.csv.ReadOptions(
-                column_names=names, use_threads=thread_count() > 1, block_size=1 << 24
-            ),
-            pa.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pa.csv.ReadOptions(column_names=list(types), use_threads=threads, block_size=1 << 24),
+            pa.csv.ParseOptions(delimiter=separator, newlines_in_values=quotes > 0),
+            pa.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
-    except pa.ArrowInvalid:
-        return None
-    if quoted and table.num_rows != data.count(b"\n", start, -1) + 1:
-        return None
-    return table.columns
-
-
-def _has_loose_quotes(data: bytes, separator: str) -> bool:
-    """Whether a quote is unpaired, or opens after a space, where Arrow takes it as a letter."""
-    spaced = re.search(rb'%s +"' % re.escape(separator.encode()), data) if b' "' in data else None
-    return spaced is not None or data.count(b'"') % 2 == 1
+        if not quotes or table.num_rows == data.count(b"\n", start, -1) + 1:
+            return table.columns
+    return []

@@ -1,8 +1,9 @@
 """The apostrophe that keeps text from being read as a formula, or as an empty cell."""
 
 import re
+import unicodedata
 
-_NUMBER = r"[-+]?([\d.,' \u00a0\u202f]*\d[.,]?([eE][-+]?\d+)?%?|inf)"
+_NUMBER = r"[-+]?([$£€¥]?[\d.,' \u00a0\u202f]*\d[.,]?([eE][-+]?\d+)?\s?[%€]?|inf)"
 # Numbers and bare signs, which are common labels, are no formulas.
 _FORMULA = rf"(?!({_NUMBER}|[-+]+)\s*\Z)\s*[-+=@]|[\t\r]"
 _RISKY = rf"'*({_FORMULA}|(\?|NA)\Z)"
@@ -22,4 +23,5 @@ def escaped(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
-    return text[1:] if text.startswith("'") and _is_risky(text) else text
+    text = text[1:] if text.startswith("'") and _is_risky(text) else text
+    return unicodedata.normalize("NFC", text)

@@ -1,194 +1,124 @@
-"""From columns of text to numbers, truth values and labels."""
+"""From columns of text to numbers, truth values and labels.
 
-import unicodedata
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+Text becomes a number only if that loses nothing which `infer_schema` needs, so a file and a
+DataFrame of the same cells give the same variables. Each rule reads a column's distinct labels.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppl_nbe.errors import InputError
+from ppl_nbe.errors import InputError, listing
+from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.runtime.threads import parallel_map
-from ppl_nbe.tables.columns.cells import are_stray
+from ppl_nbe.tables.columns.codes import are_abbreviations, are_padded
 from ppl_nbe.tables.formats.escapes import unescaped
+from ppl_nbe.tables.formats.layout import Grid
+from ppl_nbe.tables.formats.notation import in_plain_notation
 from ppl_nbe.tables.formats.options import ReadOptions, option
 from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
+from ppl_nbe.tables.schema import MISSING
 
-_SAMPLE = 1000
-_SPACES = " '\u2019\u00a0\u202f"
-_GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
-_ENDING = (
-    "([eE][-+]?[0-9]+|[ \u00a0\u202f]?[%€])?"  # An exponent, or a unit that `as_number` knows.
-)
-_NUMBER = {
-    mark: rf"^[-+−]?(([1-9]\d?\d?({group}\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+){_ENDING}$"
-    for mark, group in _GROUPING.items()
-}
-_ANY_NOTATION = rf"^[-+−(]?[\d.,{_SPACES}]*\d[.,]?{_ENDING}[-)]?$"
-_ACCOUNTING = r"^\((.+)\)$|^(.+)-$"  # Two ways to write a negative number: (1.5) and 1.5-
-_NO_NUMBER = pa.array(NO_NUMBER)
+_NA = pa.scalar("NA")
+_is_no_name = re.compile(r"\W*\d|(true|false|yes|no|[a-z])$", re.IGNORECASE).match
+
+States = Mapping[Label, Collection[Label]]
+"""The states of a model's categorical variables, by name."""
 
 
-class _Marks(NamedTuple):
-    """Cells that are numbers with a decimal point only, with a comma only, and with either."""
+def typed_frame(
+    grid: Grid, names: Sequence[Label], options: ReadOptions, states: States, notes: list[str]
+) -> tuple[pd.DataFrame, str]:
+    """The table with a type for each column, and the decimal mark of the file."""
+    encoded = parallel_map(lambda text: text.dictionary_encode().combine_chunks(), grid.columns)
+    marks = ["", *(["?"] if options.missing_marks is None else options.missing_marks)]
+    labels = [_nulled(pc.utf8_trim_whitespace(column.dictionary), marks) for column in encoded]
+    columns = dict(zip(names, labels, strict=True))
+    if options.missing_marks is None:
+        for name in _where_na_is_missing(columns, grid.quotes_text, states, notes):
+            columns[name] = _nulled(columns[name], ["NA"])
+    columns, decimal = in_plain_notation(columns, grid.separator, options.decimal, notes)
+    arrays = {
+        name: _typed(labels, states.get(name, ())).take(column.indices.to_numpy())
+        for (name, labels), column in zip(columns.items(), encoded, strict=True)
+    }
+    return pd.DataFrame(arrays, copy=False), decimal
 
-    point: str | None = None
-    comma: str | None = None
-    either: str | None = None
+
+def _nulled(labels: pa.Array, marks: Collection[str]) -> pa.Array:
+    marked = pc.is_in(labels, pa.array(marks, pa.string()))
+    return pc.if_else(marked, None, labels) if marked.true_count else labels
 
 
-def typed_columns(
-    names: Sequence[Label],
-    columns: Sequence[pa.ChunkedArray],
-    separator: str | None,
-    options: ReadOptions,
-    notes: list[str],
-) -> tuple[list[Any], str]:
-    """Each column as a NumPy or pandas array, and the decimal mark of the file."""
-    empty = pa.array(["", *options.missing_marks])
-    digits_mark = any(mark[-1:].isdigit() for mark in options.missing_marks)
+def _where_na_is_missing(
+    columns: dict[Label, pa.Array], quotes_text: bool, states: States, notes: list[str]
+) -> list[Label]:
+    """The columns in which NA marks an empty cell, and is not North America or Namibia."""
+    others = {
+        name: [x for x in labels[:100].to_pylist() if x is not None and x not in NO_NUMBER]
+        for name, labels in columns.items()
+        if pc.equal(labels, _NA).true_count and "NA" not in states.get(name, ())
+    }
+    missing = [
+        name
+        for name, labels in others.items()
+        if quotes_text or 2 * sum(map(bool, map(_is_no_name, labels))) > len(labels) - (not labels)
+    ]
+    usual, blanks = bool(missing), any(labels.null_count for labels in columns.values())
+    for name in [name for name in others if name not in missing]:
+        like_na = are_abbreviations(others[name])
+        place = f"NA in the column {name!r}, beside {listing(others[name], most=3)},"
+        remedy = f"set {option('missing_marks')} to NA if it is missing"
+        if (usual or name in states) and not like_na and not columns[name].null_count:
+            missing.append(name)
+        elif columns[name].null_count or (not usual and (like_na or blanks)):
+            notes.append(f"{place} was read as a label; {remedy}")
+        else:
+            raise InputError(f"{place} could be a label; {remedy}, or to ? if it is a label")
+    return missing
 
-    def first_pass(column: pa.ChunkedArray) -> Any:
-        """The numbers of a clean column; the trimmed text of any other."""
-        if not digits_mark and (numbers := _numbers(column)) is not None:
-            return numbers
-        text = _trimmed(column, empty)
-        return text if (numbers := _numbers(text)) is None else numbers
 
-    arrays = parallel_map(first_pass, columns)
-    texts = {j: text for j, text in enumerate(arrays) if isinstance(text, pa.ChunkedArray)}
-    marks = {j: _marks(text) for j, text in texts.items() if _mostly_numbers(text)}
-    # 1.234 is a thousand and more where commas are decimal marks, so points get a second look.
+def _typed(labels: pa.Array, states: Collection[Label]) -> Any:
+    """The labels as a pandas array. A model's states, if it has any, say whether they are text."""
+    typed, numbers = None, _nulled(labels, NO_NUMBER)
+    if not any(isinstance(state, str) and state != MISSING for state in states):
+        typed = _numbers(numbers)
+    if typed is not None and not states and (are_padded(numbers) or _merges(numbers, typed)):
+        typed = None
+    if typed is None and {str(x).lower() for x in labels[:20].drop_null()} <= TRUTH.keys():
+        typed = _cast(labels, pa.bool_())
+    if typed is None:
+        return pd.Series([unescaped(x) if x else np.nan for x in labels.to_pylist()]).array
+    # With an empty cell, NumPy would make floats of whole numbers, and round the long ones.
+    array = typed.to_numpy(zero_copy_only=False)
+    inexact = typed.null_count and (array.dtype == object or (np.abs(array) >= 2**53).any())
+    return pd.array(typed.to_pylist()) if inexact else array
+
+
+def _cast(labels: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    with suppress(pa.ArrowInvalid):
+        return labels.cast(kind)
+    return None
+
+
+def _numbers(labels: pa.Array) -> pa.Array | None:
+    """Integers if all are whole, else floats. Arrow alone would take 0x1F for an integer."""
+    whole = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-"))).as_py()
+    return _cast(labels, pa.int64() if whole else pa.float64())
+
+
+def _merges(labels: pa.Array, numbers: pa.Array) -> bool:
+    """Whether two spellings would become one number, as 250.1 and 250.10 do; 1 and 1.0 may."""
     if (
-        separator == ";"
-        or options.decimal == ","
-        or any(m.comma or m.either for m in marks.values())
+        len(labels) > MAX_STATES
+        or len(np.unique(numbers.drop_null())) == len(labels) - labels.null_count
     ):
-        for j, array in enumerate(arrays):
-            if j not in texts and array.dtype.kind == "f":
-                texts[j] = _trimmed(columns[j], empty)
-                marks[j] = _marks(texts[j])
-
-    points, commas = any(m.point for m in marks.values()), any(m.comma for m in marks.values())
-    decimal = options.decimal or (None if points == commas else "." if points else ",")
-    for j, text in texts.items():
-        if j in marks:
-            own = options.decimal or _decimal(names[j], marks[j], decimal, separator, notes)
-            text = _in_plain_notation(names[j], text, own, notes)
-        arrays[j] = _typed(text)
-    return arrays, decimal or "."
-
-
-def _trimmed(column: pa.ChunkedArray, empty: pa.Array) -> pa.ChunkedArray:
-    return _nulled(pc.utf8_trim_whitespace(column), empty)
-
-
-def _nulled(column: pa.ChunkedArray, marks: pa.Array) -> pa.ChunkedArray:
-    marked = pc.is_in(column, marks)
-    return pc.if_else(marked, None, column) if pc.any(marked).as_py() else column
-
-
-def _numbers(text: pa.ChunkedArray) -> Any:
-    """Integers, or floats if there are fractions or empty cells; None if it must stay text."""
-    # The first cells go first: Arrow reads to the end before it fails, and takes 0x1F for 31.
-    if _cast(text[:20], pa.float64()) is None:
-        return None
-    numbers = None if _cast(text[:20], pa.int64()) is None else _cast(text, pa.int64())
-    if numbers is None and (numbers := _cast(text, pa.float64())) is None:
-        return None
-    array = numbers.to_numpy()
-    if array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():  # Floats would merge long codes.
-        if numbers.type == pa.int64():
-            return pd.Int64Dtype().__from_arrow__(numbers)
-        if pc.all(pc.ascii_is_decimal(text)).as_py():
-            return None
-    return array if array.flags.writeable else array.copy()
-
-
-def _cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
-    try:
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _marks(text: pa.ChunkedArray) -> _Marks:
-    """What a column shows of its decimal mark."""
-    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
-    sample = marked[:_SAMPLE]
-    sample = pc.replace_substring_regex(sample, _ACCOUNTING, r"\1\2")
-    point, comma = (pc.match_substring_regex(sample, _NUMBER[mark]) for mark in ".,")
-    kinds = pc.and_not(point, comma), pc.and_not(comma, point), pc.and_(point, comma)
-    return _Marks(*(next(iter(sample.filter(kind)[:1].to_pylist()), None) for kind in kinds))
-
-
-def _mostly_numbers(text: pa.ChunkedArray) -> bool:
-    """Whether a column would be read as numbers, if they were in plain notation."""
-    sample = text.drop_null()[:_SAMPLE]
-    words = sample.filter(pc.invert(pc.match_substring_regex(sample, _ANY_NOTATION)))
-    words = words.filter(pc.invert(pc.is_in(words, _NO_NUMBER)))
-    return are_stray(len(words), len(pc.unique(words)), len(sample) - len(words))
-
-
-def _decimal(
-    name: Label, marks: _Marks, usual: str | None, separator: str | None, notes: list[str]
-) -> str:
-    """A column's decimal mark: the one it shows, else the one that the other columns show."""
-    if marks.point and marks.comma:
-        raise InputError(
-            f"the column {name!r} has both {marks.point!r} and {marks.comma!r}; "
-            f"say which is the decimal mark with {option('decimal')}"
-        )
-    if marks.comma and separator == ",":
-        # Beside decimal points, 1,5 is more likely a list of answers.
-        if usual != ",":
-            return "."
-        notes.append(f"the commas in the column {name!r} were read as decimal marks")
-    if marks.point or marks.comma or not marks.either:
-        return "," if marks.comma else "."
-    if usual is None and (separator == ";" or "," in marks.either):
-        raise InputError(
-            f"{marks.either!r} in the column {name!r} could have a decimal mark or a thousands "
-            f"separator; say which is the decimal mark with {option('decimal')}"
-        )
-    return usual or "."
-
-
-def _in_plain_notation(
-    name: Label, text: pa.ChunkedArray, decimal: str, notes: list[str]
-) -> pa.ChunkedArray:
-    """Rewrite numbers with a decimal point and no thousands separator, and leave words alone."""
-    signed = pc.replace_substring_regex(text, _ACCOUNTING, r"-\1\2")
-    numeric = pc.match_substring_regex(signed, _NUMBER[decimal])
-    if (first := pc.index(pc.and_(numeric, pc.not_equal(signed, text)), True).as_py()) >= 0:
-        notes.append(
-            f"in the column {name!r}, cells like {text[first].as_py()!r} were read as negative"
-        )
-    plain = pc.replace_substring_regex(signed, _GROUPING[decimal], "")
-    plain = pc.replace_substring(pc.replace_substring(plain, decimal, "."), "−", "-")
-    return pc.if_else(numeric, plain, text)
-
-
-def _typed(text: pa.ChunkedArray) -> Any:
-    if _numbers(_nulled(text[:20], _NO_NUMBER)) is not None:
-        numbers = _numbers(_nulled(text, _NO_NUMBER))
-        if numbers is not None:
-            return numbers
-    distinct = pc.unique(text).drop_null()
-    spellings = distinct.to_pylist()
-    labels = [unicodedata.normalize("NFC", unescaped(label)) for label in spellings]
-    if all(label.lower() in TRUTH for label in labels):
-        truth = pc.equal(pc.ascii_lower(text), "true")
-        return (
-            pd.BooleanDtype().__from_arrow__(truth) if text.null_count else truth.to_numpy().copy()
-        )
-    if labels != spellings:
-        text = pa.array(labels).take(pc.index_in(text, distinct))
-    return text_array(text)
-
-
-def text_array(text: pa.ChunkedArray) -> Any:
-    """Arrow text as pandas text."""
-    return pd.StringDtype("pyarrow", na_value=np.nan).__from_arrow__(text)
+        return False
+    pairs = pa.table({"number": numbers, "point": pc.match_substring(labels, ".")})
+    return len(pairs.group_by(pairs.column_names).aggregate([])) < len(labels.unique())

@@ -1,39 +1,55 @@
-"""Weka's ARFF files, through liac-arff."""
+"""Weka's ARFF files: cut into words as Weka cuts them, and then read by liac-arff."""
 
 import re
 
 import arff
-import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.tables.labels import ROW_WEIGHT
 
-# liac-arff refuses date attributes, and cuts the fraction off a value of an integer one.
-_ATTRIBUTE = r"""(?im)^([ \t]*@attribute)\s+('[^'\n]*'|"[^"\n]*"|\S+)\s+"""
-_DATE = re.compile(_ATTRIBUTE + r"date\b.*$")
-_INTEGER = re.compile(_ATTRIBUTE + r"integer\b.*$")
+_WORD = re.compile(r"""%.*|('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]|[^\s,{}%]+)""")
+# liac-arff refuses a date attribute, and cuts the fraction off a value of an integer one.
+_TYPES = {"integer": "numeric", "date": "string"}
 
 
-def read_arff(text: str) -> pd.DataFrame:
+def read_arff(text: str, notes: list[str]) -> pd.DataFrame:
     """Dense or sparse ARFF. A nominal attribute keeps its declared states, in their order."""
-    text = "\n".join(line.strip() for line in re.split(r"\r\n?|\n", text))
-    text = re.sub(r"(?im)^(@attribute|@relation)\s+", r"\1 ", text)
-    text = _INTEGER.sub(r"\1 \2 numeric", _DATE.sub(r"\1 \2 string", text))
+    lines, weights = [], []
+    for line in re.split(r"\r\n?|\n", text):
+        words = list(filter(None, _WORD.findall(line)))
+        if words and words[0][0] != "@":
+            weighted = len(words) > 3 and (words[-3], words[-1]) == ("{", "}")
+            weights.append(words[-2] if weighted else 1)
+            words = words[:-3] if weighted else words
+        lines.append(_line(words))
     try:
-        content = arff.loads(text)
+        content = arff.loads("\n".join(lines))
     except arff.ArffException as error:
         raise InputError(str(error)) from error
     if not content["data"]:
         raise InputError("the file has a header but no rows")
-    columns = {}
-    cells_by_column = zip(*content["data"], strict=True)
-    for (name, kind), cells in zip(content["attributes"], cells_by_column, strict=True):
+    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
+    if set(weights) != {1}:
+        frame[ROW_WEIGHT] = pd.to_numeric(weights)
+        notes.append(f"the rows' weights are in {ROW_WEIGHT!r}; mixtures use them, networks do not")
+    for name, kind in content["attributes"]:
         if isinstance(kind, list):
-            columns[name] = pd.Categorical(cells, [state for state in kind if state is not None])
-        elif kind == "STRING":
-            columns[name] = pd.array(cells, "str")
-        else:
-            numbers = np.array(cells, np.float64)
-            whole = ((numbers == numbers.round()) & (np.abs(numbers) < 2**53)).all()
-            columns[name] = numbers.astype(np.int64) if whole else numbers
-    return pd.DataFrame(columns)
+            frame[name] = pd.Categorical(frame[name], [s for s in kind if s is not None])
+        elif kind != "STRING":
+            whole = (numbers := frame[name].astype(float)).abs().lt(2**53) & (numbers % 1 == 0)
+            frame[name] = numbers.astype(int) if whole.all() else numbers
+    return frame
+
+
+def _line(words: list[str]) -> str:
+    """The words, with the separators that liac-arff expects."""
+    match words:
+        case [keyword, name, kind, *rest] if keyword.lower() == "@attribute":
+            kind = (
+                "{" + ",".join(rest[:-1]) + "}" if kind == "{" else _TYPES.get(kind.lower(), kind)
+            )
+            return f"{keyword} {name} {kind}"
+        case ["{", *cells, "}"] if len(cells) % 2 == 0:
+            return "{" + ",".join(map("{} {}".format, cells[::2], cells[1::2])) + "}"
+    return (" " if words and words[0][0] == "@" else ",").join(words)

@@ -70,7 +70,7 @@ def test_hidden_variables_are_unobserved():
     assert encode(SCHEMA, TABLE.assign(doors=99), hidden=[0]).codes[0].tolist() == [-1] * 3
 
 
-@pytest.mark.parametrize("dtype", ["str", "category", object])
+@pytest.mark.parametrize("dtype", ["string", "category", object])
 def test_unknown_values(dtype):
     table = TABLE.assign(colour=pd.Series(["red", "green", " RED"], dtype=dtype))
     with pytest.raises(nbe.InputError, match="no state 'green'; its states are 'blue'"):
@@ -108,7 +108,9 @@ def test_decode_undoes_encode():
 
 
 def test_other_kinds_of_table():
-    assert as_frame([[1, "a"], [2, "b"]]).dtypes.tolist() == ["int64", "str"]
+    pd.testing.assert_frame_equal(
+        as_frame([[1, "a"], [2, "b"]]), pd.DataFrame([[1, "a"], [2, "b"]])
+    )
     assert as_frame(pa.table({"x": [1]})).columns.tolist() == ["x"]
     assert as_frame(np.ma.masked_equal([[1, -9]], -9)).isna().values.tolist() == [[False, True]]
     with pytest.raises(nbe.InputError, match="1-D"):

@@ -1,6 +1,7 @@
 """The commands that apply a model to each row of a table: `score`, `predict` and `impute`."""
 
 import math
+import sys
 import warnings
 from enum import StrEnum
 from pathlib import Path
@@ -16,7 +17,6 @@ from ppl_nbe_experiments.cli.models.files import (
     ModelPath,
     TableOut,
     open_bayesian_model,
-    open_data,
     table_destination,
 )
 from ppl_nbe_experiments.cli.models.printing import say, say_json
@@ -49,7 +49,7 @@ def score(
     """Print the mean log likelihood of a table's rows."""
     destination = out and table_destination(out, model, data)
     opened = open_bayesian_model(model)
-    table = open_data(data, opened.schema, reading)
+    table = _open(data, opened.schema, reading)
     scores = opened.score_samples(table.frame, unknown=unknown.value)
     if destination:
         _write_with(table, {"log_likelihood": scores}, destination)
@@ -115,17 +115,32 @@ def impute(
     ] = False,
     seed: Annotated[int | None, Option(min=0, help="The same seed gives the same draws.")] = None,
 ) -> None:
-    """Give a table back with each missing cell filled in from the rest of its row."""
-    from ppl_nbe.tables.rewriting import write_back
+    """Fill each missing cell in from the rest of its row, and say how many in each column."""
+    from ppl_nbe.tables.rewriting import changed_cells, write_back
 
     destination = table_destination(out, model, data)
     mixture = nbe.load(model)
     table = _every_row(data, mixture.schema, reading)
-    write_back(table, mixture.impute(table.frame, draw=draw, seed=seed), destination)
+    filled = mixture.impute(table.frame, draw=draw, seed=seed)
+    write_back(table, filled, destination)
+    counts = {name: changed_cells(cells, filled[name]).sum() for name, cells in table.frame.items()}
+    lines = [f"filled {count:,} cell(s) in {name!r}" for name, count in counts.items() if count]
+    # Standard output may be carrying the table.
+    print(*lines or ["no cell was empty"], sep="\n", file=sys.stdout if out else sys.stderr)
+
+
+def _open(data: Path, schema: "nbe.Schema", reading: Reading) -> "TableFile":
+    """A table for a saved model. If the model's columns have names, the file must have them."""
+    from ppl_nbe.tables.formats.options import ReadOptions
+    from ppl_nbe.tables.reading import open_table
+
+    named = all(isinstance(name, str) for name in schema.names)
+    settings: Reading = {"header": True if named else None} | reading
+    return open_table(data, ReadOptions(**settings), schema.slots)
 
 
 def _every_row(data: Path, schema: "nbe.Schema", reading: Reading) -> "TableFile":
-    table = open_data(data, schema, reading | {"keep_empty_rows": True})
+    table = _open(data, schema, reading | {"keep_empty_rows": True})
     if empty := table.frame.isna().all(axis=1).sum():
         note = f"{empty:,} row(s) have no values, so their results rest on the model alone"
         warnings.warn(note, DataWarning, stacklevel=2)
