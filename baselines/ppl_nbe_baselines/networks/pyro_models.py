@@ -74,7 +74,7 @@ class _Tables:
         rng, checks = np.random.default_rng(0), 0
         while checks < _CHECKS:
             codes = self._unseen_states()
-            checks += (codes < 0).all()
+            checks += bool((codes < 0).all())
             codes = np.where(codes < 0, rng.integers(self.schema.sizes), codes)
             sites = run(self.model, {name: codes[at] for name, at in self.positions.items()})
             for name in {**self.sites, **sites}:

@@ -58,14 +58,15 @@ class _Setting(Messenger):
             raise InputError(f"the model has two sites named {name!r}")
         if not torch.as_tensor(message["scale"]).eq(1).all():
             raise InputError(f"the site {name!r} is scaled or subsampled; run it on all its data")
-        escaped, states = self.provenance.escaped, ()
+        escaped = self.provenance.escaped
+        states: tuple[int, ...] = ()
         if message["value"] is None:
             support, states = _support(name, law)
             codes = self.codes.get(name, np.zeros(law.batch_shape, int))
             if codes.shape != law.batch_shape or codes.max(initial=0) >= len(states):
                 raise changing_site(name)
-            message["value"] = support[torch.as_tensor(codes)].clone()
-            self.provenance.mark(message["value"], frozenset([name]))
+            message["value"] = value = support[torch.as_tensor(codes)].clone()
+            self.provenance.mark(value, frozenset([name]))
         self.provenance.escaped = escaped
         self.met[name] = message, states, escaped
 
