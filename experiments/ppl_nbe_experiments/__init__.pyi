@@ -5,5 +5,5 @@ from .datasets.protocol import Dataset as Dataset
 from .datasets.protocol import Fold as Fold
 from .harness.comparison import compare as compare
 from .harness.contestants import Contestant as Contestant
-from .results.results import Results as Results
+from .report.results import Results as Results
 from .studies.runner import run_study as run_study

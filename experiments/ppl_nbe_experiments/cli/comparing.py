@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ppl_nbe.errors import InputError
+from ppl_nbe_experiments.cli.choices import parse_engines, parse_query, split_names
 from ppl_nbe_experiments.cli.display import progress_bar, show
 from ppl_nbe_experiments.cli.learner_options import EffortOption, Recipe, RecipeOption
 from ppl_nbe_experiments.cli.table_options import ColumnTypes, Reading, with_table_options
@@ -16,31 +18,46 @@ def _many(name: str, text: str, metavar: str = "NAME") -> Any:
 
 @with_table_options
 def compare(
-    source: Annotated[
-        str, Argument(metavar="DATA|NETWORK", help="A file, or 'breast-cancer' or 'iris'.")
+    sources: Annotated[
+        list[str],
+        Argument(metavar="DATA|NETWORK...", help="Files, or 'breast-cancer' or 'iris'."),
     ],
     reading: Reading,
     types: ColumnTypes,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Save the tables and report.html here.")
     ] = None,
-    seed: Annotated[int, Option(help="For splits, learners, queries and samplers.")] = 0,
+    seeds: Annotated[
+        list[int] | None, _many("--seed", "For splits, learners, queries and samplers.", "N")
+    ] = None,
     engines: Annotated[
         list[str] | None,
         _many(
             "--engine",
-            "Run these beside nbe: pyro, exact, bp, gibbs, gibbs-1x1k, gibbs-10x1k, gibbs-10x10k, "
-            "metropolis, weighting, marginal, nbe-paper; or ENGINE@LEARNER.",
+            "Run these: nbe, tree-mixture, exact, bp, gibbs, auto and the others in the manual; "
+            "ENGINE@LEARNER; or add your own, as package.module:Class.",
         ),
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="The engine that tests and ratios refer to.")
+    ] = None,
+    tasks: Annotated[list[str] | None, _many("--task", "mar, pr, map or mmap.")] = None,
+    queries: Annotated[
+        list[str] | None, _many("--query", "A query of your own.", "'A,B | C=x,D=y'")
     ] = None,
     learners: Annotated[
         list[str] | None, _many("--learner", "Also learn and score hill-climb or nbe-paper.")
     ] = None,
     scenarios: Annotated[
-        list[str] | None, _many("--scenario", "marginal, single, multiple, few, many or unlikely.")
+        list[str] | None,
+        _many(
+            "--scenario",
+            "marginal, single, multiple, few, many, unlikely or posed; "
+            "or the share of the variables to observe, such as 0.3.",
+        ),
     ] = None,
     sizes: Annotated[
-        list[int] | None, _many("--size", "Variables picked for a query; else 1 to 5.", "N")
+        list[int] | None, _many("--size", "Variables picked for a query.", "N")
     ] = None,
     recipe: RecipeOption = Recipe.ensemble,
     effort: EffortOption = 1.0,
@@ -49,6 +66,9 @@ def compare(
     ] = False,
     rows: Annotated[int | None, Option(help="Test rows for each scenario and size.")] = None,
     seconds: Annotated[float | None, Option(help="Each engine's time for all its queries.")] = None,
+    reference_seconds: Annotated[
+        float, Option(help="The time for estimating the answers that exact inference declines.")
+    ] = 60.0,
     test: Annotated[Path | None, Option(metavar="FILE", help="The standard test rows.")] = None,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Take DATA as a catalogue name in this folder.")
@@ -58,41 +78,44 @@ def compare(
         bool | None, Option(help="Trace error against time. Default: for a network, with --out.")
     ] = None,
 ) -> None:
-    """Learn a mixture and a network, and compare the accuracy and speed of every engine."""
+    """Compare the accuracy and speed of inference methods, on tables or on networks."""
     from ppl_nbe.tables.reading import read_table
     from ppl_nbe_experiments.datasets.catalogue import find_entry
-    from ppl_nbe_experiments.datasets.problems import open_source, short_name
+    from ppl_nbe_experiments.datasets.problems import named_sources, open_source
     from ppl_nbe_experiments.harness import comparison
     from ppl_nbe_experiments.results.layout import prepare_folder
 
-    opened = open_source(source, **reading) if data is None else find_entry(source).read(data)
+    opened = {
+        name: open_source(source, **reading) if data is None else find_entry(source).read(data)
+        for name, source in named_sources(sources).items()
+    }
+    if reading and not test and not any(hasattr(each, "table") for each in opened.values()):
+        raise InputError(f"{min(reading)!r} applies to a table, and this is a network")
     if out is not None:
-        prepare_folder(out, [Path(source), *([test] if test else [])])
+        prepare_folder(out, [*map(Path, sources), *([test] if test else [])])
     with progress_bar() as progress:
         results = comparison.compare(
             opened,
-            engines=_split(engines),
-            learners=_split(learners),
-            scenarios=_split(scenarios) or None,
-            sizes=sizes or comparison.SIZES,
+            engines=parse_engines(engines),
+            baseline=baseline,
+            tasks=split_names(tasks) or None,
+            queries=[parse_query(text) for text in queries or ()],
+            learners=split_names(learners),
+            scenarios=split_names(scenarios) or None,
+            sizes=sizes or None,
             recipe=recipe.value,
             effort=effort,
             full=full,
             rows=rows,
             seconds=seconds,
+            reference_seconds=reference_seconds,
             test=None if test is None else read_table(test, **reading),
             samples=samples,
             curves=False if curves is None and out is None else curves,
-            seed=seed,
-            name=short_name(source),
+            seed=seeds or None,
             progress=progress,
             **types,
         )
     if out is not None:
         results.save(out)  # First, since a closed pipe ends the command.
     show(results, saved_in=out)
-
-
-def _split(options: list[str] | None) -> list[str]:
-    """Names given one an option, or several with commas between."""
-    return [name.strip().lower() for option in options or [] for name in option.split(",")]

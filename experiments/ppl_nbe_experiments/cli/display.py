@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from rich.console import Console
 
-    from ppl_nbe_experiments.results.results import Results
+    from ppl_nbe_experiments.report.results import Results
 
 WIDTH = 100
 
@@ -47,35 +47,40 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show(results: "Results", saved_in: Path | None) -> None:
-    """Print the findings, and before them a single dataset's models and engines."""
+    """Print a single dataset's models and engines, or the errors over several; then findings."""
     from ppl_nbe_experiments.report import tables
-    from ppl_nbe_experiments.report.wording import count
     from ppl_nbe_experiments.results.layout import REPORT
 
     out = console()
-    if len(results.datasets) == 1 and len(results.models):
-        data = results.datasets.iloc[0]
-        out.print(
-            f"{data['dataset']}: {count(data['variables'], 'variable')}; "
-            f"{data['train_rows']:,.0f} training and {data['hold_out_rows']:,.0f} hold-out rows; "
-            f"{data['test_rows']:,.0f} test rows in {count(data['folds'], 'fold')}",
-            style="bold",
-        )
-        print_rows(out, tables.models(results).text)
-        if len(results.totals):
-            engines = tables.engines(results)
-            print_rows(out, engines.text)
-            out.print(_wrapped(engines.caption, out.width), style="dim")
-        out.print()
+    if len(results.datasets) == 1:
+        out.print(_subject(results.datasets.iloc[0], learned=len(results.models) > 0), style="bold")
+        if len(results.models):
+            print_rows(out, tables.models(results).text)
+    engines = (tables.engines if len(results.datasets) == 1 else tables.errors)(results)
+    if len(engines.text):
+        print_rows(out, engines.text)
+        out.print(_wrapped(engines.caption, out.width), style="dim")
+    answer, *findings = results.findings
+    out.print(f"\n{_wrapped(answer, out.width)}\n", style="bold")
     failed = results.failures[results.failures["status"] != "out of time"]
     reasons = [
         f"{row.method} {row.status} on {row.dataset}: {row.reason}"
         for row in failed.drop_duplicates(["method", "status"]).itertuples()
     ]
-    for sentence in [*results.findings, *reasons]:
+    for sentence in [*findings, *reasons]:
         out.print(_wrapped(f"- {sentence}", out.width, indent="  "))
     if saved_in is not None:
         out.print(f"\nSaved the tables and {saved_in / REPORT}", soft_wrap=True)
+
+
+def _subject(data: "pd.Series", learned: bool) -> str:
+    from ppl_nbe_experiments.report.wording import count
+
+    rows = (
+        f"; {data['train_rows']:,.0f} training and {data['hold_out_rows']:,.0f} hold-out rows; "
+        f"{data['test_rows']:,.0f} test rows in {count(data['folds'], 'fold')}"
+    )
+    return f"{data['dataset']}: {count(data['variables'], 'variable')}{rows if learned else ''}"
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> str:
@@ -89,7 +94,7 @@ def print_rows(out: "Console", text: "pd.DataFrame") -> None:
 
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name in text.columns:
-        is_label = name in ("model", "scenario", "engine", "dataset", "status")
+        is_label = name in ("model", "queries", "engine", "error", "dataset", "status")
         grid.add_column(name, justify="left" if is_label else "right", overflow="fold")
     previous = None
     for first, *cells in text.itertuples(index=False):

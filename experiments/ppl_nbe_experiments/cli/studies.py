@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ppl_nbe.errors import InputError
+from ppl_nbe_experiments.cli.choices import parse_engines
 from ppl_nbe_experiments.cli.display import console, print_rows, progress_bar, show
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ def study(
     only: Annotated[
         list[str] | None, Option(metavar="NAME", help="Just this dataset. Repeatable.")
     ] = None,
+    engine: Annotated[
+        list[str] | None,
+        Option(metavar="package.module:Class", help="Add your own engine. Repeatable."),
+    ] = None,
     jobs: Annotated[int, Option(metavar="N", help="Local processes, at most one a core.")] = 1,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster instead.")
@@ -31,7 +36,14 @@ def study(
 
     with progress_bar() as progress:
         results = run_study(
-            file, out, data=data, only=only or (), jobs=jobs, scheduler=scheduler, progress=progress
+            file,
+            out,
+            engines=parse_engines(engine),
+            data=data,
+            only=only or (),
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
         )
     show(results, saved_in=out)
 
@@ -44,8 +56,8 @@ def report(
 ) -> None:
     """Redraw report.html, its figures and its tables from saved results."""
     from ppl_nbe_experiments.report.page import write_report
+    from ppl_nbe_experiments.report.results import Results
     from ppl_nbe_experiments.report.summaries import write_summaries
-    from ppl_nbe_experiments.results.results import Results
 
     results = Results.load(folder)
     if summaries is not None:

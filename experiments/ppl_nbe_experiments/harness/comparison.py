@@ -1,35 +1,37 @@
-"""`compare`: learn the models, put the same queries to every engine, and gather the results."""
+"""`compare`: a study that runs in this process, with defaults that suit its subject."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import pandas as pd
+import numpy as np
 
+from ppl_nbe.arguments import require_choice, require_positive, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe_experiments.datasets.problems import (
-    Problem,
-    make_problem,
+    SAMPLES,
+    Subject,
+    named_sources,
     open_source,
-    short_name,
     with_options,
 )
 from ppl_nbe_experiments.datasets.protocol import Dataset
+from ppl_nbe_experiments.harness.cells import Cell, Output, Plan, plan_subject
 from ppl_nbe_experiments.harness.contestants import (
-    OWN,
-    TRUE_NETWORK,
     Contestant,
+    built_in,
     default_names,
     line_up,
+    require_distinct,
 )
-from ppl_nbe_experiments.harness.learners import Learned, known, learn, make_learner
-from ppl_nbe_experiments.harness.measuring import Budget, describe_error, measure
-from ppl_nbe_experiments.harness.references import choose_references, with_errors
-from ppl_nbe_experiments.harness.workload import SIZES, Workload
-from ppl_nbe_experiments.results.provenance import machine
-from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.harness.gathering import gather, legend
+from ppl_nbe_experiments.harness.measuring import Budget, describe_error
+from ppl_nbe_experiments.harness.provenance import machine
+from ppl_nbe_experiments.harness.references import REFERENCE_SECONDS
+from ppl_nbe_experiments.harness.workload import Asking
+from ppl_nbe_experiments.report.results import Results
+from ppl_nbe_experiments.results.layout import POSED
 
 Progress = Callable[[str, int, int], None]
 """Called with the step in hand, the steps done and the steps in all."""
@@ -40,153 +42,207 @@ FULL = Budget(rows=1_000, seconds=600)
 QUICK_TEST_ROWS = 100
 """A quick run learns on only as many folds as give this many test rows."""
 
+POSED_SEEDS = (0, 1, 2)
+"""A posed problem is one query, so only seeds can give its errors an interval."""
+
 
 def compare(
     source: Any,
     *,
     engines: Any = None,
+    baseline: str | None = None,
+    tasks: Sequence[str] | None = None,
+    scenarios: Sequence[str | float] | None = None,
+    sizes: Sequence[int] | None = None,
+    queries: Sequence[tuple[Any, Any]] = (),
+    seed: int | Sequence[int] | None = None,
     learners: Sequence[str] = (),
     recipe: Literal["ensemble", "paper"] = "ensemble",
     effort: float = 1.0,
+    samples: int = SAMPLES,
     full: bool = False,
     rows: int | None = None,
     seconds: float | None = None,
-    scenarios: Sequence[str] | None = None,
-    sizes: Sequence[int] = SIZES,
+    reference_seconds: float = REFERENCE_SECONDS,
     test: Any = None,
     categorical: Columns = None,
     continuous: Columns = None,
-    samples: int = 5_000,
     curves: bool | None = None,
-    seed: int = 0,
     name: str | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Compare inference methods on a table or on a network.
+    """Compare inference methods on a table, on a model, or on several of either.
 
-    From a table it learns a mixture and a Bayesian network. From a network it draws rows, learns a
-    mixture from them, and runs the network engines on the true network.
+    From a table it learns mixtures and a Bayesian network. On a model it runs the engines on that
+    model. If a mixture is among them, it is learned from rows that the model gives.
 
     Args:
-        source: A table, a `Dataset`, a network of ours or of pgmpy, a file of either kind, or
-            "breast-cancer" or "iris".
-        engines: A list, or a mapping by name, of engines to add: objects with `query`, classes or
-            functions that make one from a network, and `Contestant`s. Names of built-in engines
-            in a list replace the default ones.
+        source: A table or a `Dataset`; a Bayesian or Markov network, ours or pgmpy's; a Pyro
+            model; a file; "breast-cancer" or "iris"; or a list or a mapping by name of these.
+        engines: A list, or a mapping by name, of engines to add: objects, classes or functions
+            that make one from a network, and `Contestant`s. Names of built-in engines replace
+            the default ones.
+        baseline: The engine that tests and ratios refer to. It is run even if `engines` omits it.
+            By default `nbe` on a table, and wherever it runs; else `bp`; else the first.
+        tasks: Of "mar", "pr", "map" and "mmap". By default "mar", and for a posed problem the
+            first three.
+        scenarios: Kinds of query, by name or as the share of the variables that is observed.
+        sizes: How many variables a scenario picks.
+        queries: Your own, as pairs of variables and evidence. None as the variables asks for
+            every marginal.
+        seed: One or several, for splits, learners, queries and samplers. By default 0, and for a
+            posed problem 0, 1 and 2.
         learners: More models to learn and score, such as "hill-climb".
-        recipe: How the mixture is learned, as in `NBE`.
-        effort: The default learner's `effort`.
+        recipe, effort: How `nbe` is learned, as in `NBE`. Setting one adds `nbe` to the engines.
+        samples: The rows drawn from a network to learn from. Setting it adds `nbe` too.
         full: The paper's protocol: every fold, its rule for bins, up to 1,000 test rows, and all
             three of its Gibbs settings.
         rows, seconds: Each engine's `Budget`.
-        scenarios, sizes: The kinds of query.
+        reference_seconds: The time for estimating the answers that exact inference declines.
         test: A table's standard test rows.
         categorical, continuous: A table's column types, as in `infer_schema`.
-        samples: The rows drawn from a network to learn from.
-        curves: Whether to trace error against time. By default, for a network only.
+        curves: Whether to trace error against time. By default, for a model only.
         progress: Called before each step with its name, the steps done and the steps in all.
     """
-    if recipe not in ("ensemble", "paper"):
-        raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
-    if seed < 0:
-        raise InputError(f"the seed cannot be negative; got {seed}")
-    name = name or (short_name(source) if isinstance(source, str | Path) else "data")
-    source = with_options(
-        open_source(source), test=test, categorical=categorical, continuous=continuous
-    )
-    if full and isinstance(source, Dataset):
-        source = replace(source, ties="paper")
-    budget = FULL if full else QUICK if isinstance(source, Dataset) else QUICK_NETWORK
+    require_choice("recipe", recipe, "ensemble", "paper")
+    if recipe == "paper" and effort != 1:
+        raise InputError("effort applies to our learner, and not to the paper's recipe")
     limits: dict[str, Any] = {"rows": rows, "seconds": seconds}
-    budget = replace(budget, **{k: v for k, v in limits.items() if v is not None})
-    problem = make_problem(name, source, seed, samples)
-    if not full:
-        problem = problem.with_test_rows(max(budget.rows, QUICK_TEST_ROWS))
-    workload = Workload.of(problem, scenarios, sizes, seed)
+    tasks = _listed(tasks) and [str(task).lower() for task in _listed(tasks)]
+    choices = _Choices(
+        *line_up(engines),
+        baseline,
+        Asking(tasks, _listed(scenarios), _listed(sizes), list(queries)),
+        _listed(seed) and [require_whole("a seed", each, 0) for each in _listed(seed)],
+        _listed(learners),
+        ("nbe-paper", {}) if recipe == "paper" else ("nbe", {"effort": effort}),
+        samples,
+        full,
+        {limit: value for limit, value in limits.items() if value is not None},
+        require_positive("reference_seconds", reference_seconds),
+        curves,
+    )
+    plans, subjects = [], []
+    for label, each in (sources := named_sources(source, name)).items():
+        subject = with_options(
+            open_source(each), test=test, categorical=categorical, continuous=continuous
+        )
+        if full and isinstance(subject, Dataset):
+            subject = replace(subject, ties="paper")
+        plans.append(choices.plan_for(subject))
+        subjects.append(plan_subject(plans[-1], label, subject))
+    choices.require_effect([subject.facts for subject in subjects])
 
-    known_network = problem.truth is not None
-    mixture = "nbe-paper" if recipe == "paper" else "nbe"
-    contestants = [
-        replace(contestant, model=mixture) if contestant.model == "nbe" else contestant
-        for contestant in line_up(engines, default_names(known_network, full))
-    ]
-    contestants = [contestant.on(known_network) for contestant in contestants]
-    if known_network if curves is None else curves:
-        contestants += [point for contestant in contestants for point in contestant.curve()]
-    wanted = [mixture, *["tree-network"] * (not known_network), *(c.model for c in contestants)]
-    estimators = {
-        model: make_learner(model, seed, {"effort": effort} if model == "nbe" else {})
-        for model in dict.fromkeys([*wanted, *learners, "marginal"])
-        if model not in (OWN, TRUE_NETWORK)
+    cells = [cell for subject in subjects for cell in subject.cells]
+    outputs = _run(cells, choices.mixture[0], progress)
+    seeds = list(plans[0].seeds)
+    settings = {"seed": seeds[0] if len(seeds) == 1 else seeds, "recipe": recipe, "effort": effort}
+    about = {
+        "title": name or ", ".join(sources),
+        "settings": settings | {"full": full, **plans[0].budget.settings()},
+        "machines": [machine()],
+        "legend": legend(each for plan in plans for each in plan.contestants),
     }
 
-    steps = _Steps(len(estimators) + len(contestants), progress)
-    learned, failures = _learn_all(problem, estimators, mixture, steps)
-    queries = _ask_all(contestants, learned, workload, budget, steps)
-    settings = {"seed": seed, "recipe": recipe, "effort": effort, "full": full, **budget.settings()}
-    return Results.gather(
-        about={"title": name, "settings": settings, "machines": [machine()]},
-        datasets=pd.DataFrame([problem.facts()]),
-        scores=[
-            each.scores.assign(dataset=name, seed=seed, model=m) for m, each in learned.items()
-        ],
-        queries=[frame.assign(dataset=name, seed=seed) for frame in queries],
-        failed_cells=[(name, *failure) for failure in failures],
-    )
+    def rows_of(cell: Cell) -> Any:
+        output = outputs[cell.digest]
+        return output if isinstance(output, str) else output.rows
+
+    return gather(about, subjects, rows_of, baseline)
 
 
-@dataclass
-class _Steps:
-    total: int
-    progress: Progress | None
-    done: int = field(default=0, init=False)
+@dataclass(frozen=True)
+class _Choices:
+    """The arguments of `compare`, from which each subject gets its plan."""
 
-    def begin(self, step: str) -> None:
-        if self.progress:
-            self.progress(step, self.done, self.total)
-        self.done += 1
+    names: list[str]
+    added: list[Contestant]
+    baseline: str | None
+    asking: Asking
+    seeds: list[int] | None
+    learners: list[str]
+    mixture: tuple[str, dict[str, Any]]
+    samples: int
+    full: bool
+    limits: dict[str, Any]
+    reference_seconds: float
+    curves: bool | None
+
+    def plan_for(self, subject: Subject) -> Plan:
+        is_table = isinstance(subject, Dataset)
+        posed = self.asking.scenarios_of(None if isinstance(subject, Dataset) else subject) == [
+            POSED
+        ]
+        budget = replace(FULL if self.full else QUICK if is_table else QUICK_NETWORK, **self.limits)
+        if self.seeds == []:
+            raise InputError("give at least one seed")
+
+        contestants = self._contestants(subject, posed)
+        models = [each.on(not is_table).model for each in contestants]
+        wanted = [model for model in models if model == self.mixture[0]]
+        wanted += ["tree-network"] * is_table + self.learners + ["marginal"] * is_table
+        learners: dict[str, Any] = {model: (model, {}) for model in wanted}
+        return Plan(
+            contestants,
+            learners | {self.mixture[0]: self.mixture} if self.mixture[0] in wanted else learners,
+            self.asking,
+            self.seeds or (POSED_SEEDS if posed else [0]),
+            budget,
+            samples=self.samples,
+            curves=not is_table if self.curves is None else self.curves,
+            reference_seconds=self.reference_seconds,
+            test_rows=None if self.full else max(budget.rows, QUICK_TEST_ROWS),
+        )
+
+    def require_effect(self, facts: Sequence[dict[str, Any]]) -> None:
+        """Refuse the settings that no subject would use."""
+        if self.samples != SAMPLES and all(each["kind"] != "network" for each in facts):
+            raise InputError("samples applies to a Bayesian network, whose rows it counts")
+        if max(self.asking.sizes or [1]) > (width := max(each["variables"] for each in facts)):
+            raise InputError(
+                f"sizes run from 1 to the number of variables, {width}; got {self.asking.sizes}"
+            )
+
+    def _contestants(self, subject: Subject, posed: bool) -> list[Contestant]:
+        is_table = isinstance(subject, Dataset)
+        draws_rows = isinstance(subject, Dataset) or (subject.gives_rows and not posed)
+        names = self.names or default_names(not is_table, draws_rows, self.full)
+        tuned = self.mixture != ("nbe", {"effort": 1}) or self.samples != SAMPLES
+        if tuned or (is_table and self.baseline is None):
+            names = ["nbe", *names]
+        if self.baseline and self.baseline not in [*names, *(each.name for each in self.added)]:
+            names = [self.baseline, *names]
+        contestants = [*map(built_in, dict.fromkeys(names)), *self.added]
+        require_distinct(contestants)
+        return [replace(c, model=self.mixture[0]) if c.model == "nbe" else c for c in contestants]
 
 
-def _learn_all(
-    problem: Problem, estimators: dict[str, Any], essential: str, steps: _Steps
-) -> tuple[dict[str, Learned], list[tuple[str, str]]]:
-    """The models that could be learned, and the reason for each that could not."""
-    learned, failures = {}, []
-    for model, estimator in estimators.items():
-        steps.begin(f"learning {model}")
+def _listed(value: Any) -> Any:
+    """A lone value stands for a list of it."""
+    if value is None:
+        return None
+    return [value] if np.isscalar(value) else list(value)
+
+
+def _run(cells: list[Cell], essential: str, progress: Progress | None) -> dict[str, Output | str]:
+    """By digest, each cell's output or the reason that it failed. One learner must not fail."""
+    first = {cell.digest: cell for cell in reversed(cells)}
+    distinct = [cell for cell in cells if first[cell.digest] is cell]
+    several = len({(cell.labels["dataset"], cell.labels["seed"]) for cell in cells}) > 1
+    outputs: dict[str, Output | str] = {}
+    for done, cell in enumerate(distinct):
+        if progress:
+            where = "{dataset}, seed {seed}: ".format_map(cell.labels) if several else ""
+            verb = {"scores": "learning", "evidence": "recording"}.get(cell.gives, "asking")
+            progress(f"{where}{verb} {cell.name}", done, len(distinct))
+        if failed := [need for need in cell.needs if isinstance(outputs[need.digest], str)]:
+            outputs[cell.digest] = failed[-1].lack()
+            continue
+        assert cell.task is not None
         try:
-            learned[model] = learn(estimator, problem.folds)
+            outputs[cell.digest] = cell.task(*(outputs[need.digest] for need in cell.needs))
         except Exception as error:
-            if model == essential:
+            if cell.gives != "scores" or cell.name == essential:
                 raise
-            failures.append((model, describe_error(error)))
-    if problem.truth is not None:
-        learned[TRUE_NETWORK] = known(problem.truth, problem.folds[0])
-    return learned, failures
-
-
-def _ask_all(
-    contestants: list[Contestant],
-    learned: dict[str, Learned],
-    workload: Workload,
-    budget: Budget,
-    steps: _Steps,
-) -> list[pd.DataFrame]:
-    """Each contestant's answers, if its model was learned. The exact engines go first."""
-    models = {name: each.models for name, each in learned.items()}
-    models[OWN] = [None] * len(workload.folds)
-    contestants = [contestant for contestant in contestants if contestant.model in models]
-    references = choose_references(contestants, TRUE_NETWORK in models)
-    added = [c for c in references.values() if not c.reference]
-    steps.total = steps.done + len(contestants) + len(added)
-
-    def ask(contestant: Contestant) -> pd.DataFrame:
-        steps.begin(f"asking {contestant.name} {contestant.effort}".strip())
-        answers = measure(contestant, models[contestant.model], workload, budget)
-        return answers.assign(**contestant.labels())
-
-    exact = {model: ask(reference) for model, reference in references.items()}
-    return [
-        with_errors(exact[c.model] if references.get(c.model) is c else ask(c), c.model, exact)
-        for c in contestants
-    ]
+            outputs[cell.digest] = describe_error(error)
+    return outputs

@@ -1,7 +1,7 @@
 """The engines that can enter a comparison. No other part of the harness runs one by its name."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe.errors import InputError, listing
+from ppl_nbe_experiments.harness.replies import METHODS
+from ppl_nbe_experiments.results.layout import TRUE_NETWORK
 
 NETWORK = "network"
 """The model of a network engine: the true network if there is one, else the tree network."""
 
-TRUE_NETWORK = "true-network"
 OWN = "own"
 """The model of an engine that was handed over ready-made, and so brings its own."""
 
@@ -29,6 +30,7 @@ class Contestant:
         row_share: The share of the test rows that it is asked about.
         dial: An option that trades time for error, and the values that trace its curve.
         effort: For a point on such a curve, its setting.
+        about: Its line in a report's legend.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Contestant:
     row_share: float = 1.0
     dial: tuple[str, Iterable[Any]] = ("", ())
     effort: str = ""
+    about: str = ""
 
     def build(self, model: Any, seed: int) -> Any:
         seeding = {"seed": seed} if "seed" in self.option_names() else {}
@@ -73,30 +76,40 @@ class Contestant:
         return self
 
 
+def exact_engine(model: Any) -> Any:
+    """A model's own exact engine if it has one, as a mixture does; else variable elimination."""
+    return model.engine if hasattr(model, "engine") else bn.Exact(model)
+
+
 def _paper_gibbs(setting: str, row_share: float = 1.0) -> Callable[[str], Contestant]:
     return lambda name: Contestant(
         name, bn.Gibbs.paper, options={"setting": setting}, row_share=row_share
     )
 
 
-_DRAWS = (10, 100, 1_000, 10_000)
+def _exact_on(model: str) -> Callable[[str], Contestant]:
+    return lambda name: Contestant(name, exact_engine, model, reference=True)
 
-# Each entry is a function, so that only the engines in use are imported.
+
+_SWEEPS = ("draws", (10, 100, 1_000, 10_000))
+_DRAWS = ("draws", (100, 1_000, 10_000, 100_000))
+
+# Each entry is a function, so that only the engines in use are imported. Each also has a colour and
+# a line of legend in report/glossary.py.
 _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
-    "nbe": lambda name: Contestant(name, nbe.ExactMixture, "nbe", reference=True),
-    "nbe-paper": lambda name: Contestant(name, nbe.ExactMixture, "nbe-paper", reference=True),
+    "nbe": _exact_on("nbe"),
+    "nbe-paper": _exact_on("nbe-paper"),
+    "tree-mixture": _exact_on("tree-mixture"),
     "pyro": lambda name: Contestant(name, nbe.PyroEnumeration, "nbe"),
     "exact": lambda name: Contestant(name, bn.Exact, reference=True),
     "bp": lambda name: Contestant(name, bn.LoopyBP, dial=("max_iterations", (1, 2, 4, 16, 64))),
-    "gibbs": lambda name: Contestant(name, bn.Gibbs, dial=("draws", _DRAWS)),
+    "gibbs": lambda name: Contestant(name, bn.Gibbs, dial=_SWEEPS),
     "gibbs-1x1k": _paper_gibbs("1x1k"),
     "gibbs-10x1k": _paper_gibbs("10x1k"),
     "gibbs-10x10k": _paper_gibbs("10x10k", row_share=0.1),
-    "metropolis": lambda name: Contestant(name, bn.MetropolisHastings, dial=("draws", _DRAWS)),
-    "weighting": lambda name: Contestant(
-        name, bn.LikelihoodWeighting, dial=("draws", (100, 1_000, 10_000, 100_000))
-    ),
-    "marginal": lambda name: Contestant(name, bn.Exact, "marginal", reference=True),
+    "metropolis": lambda name: Contestant(name, bn.MetropolisHastings, dial=_SWEEPS),
+    "weighting": lambda name: Contestant(name, bn.LikelihoodWeighting, dial=_DRAWS),
+    "marginal": _exact_on("marginal"),
 }
 ENGINE_NAMES = tuple(_BUILT_IN)
 
@@ -105,50 +118,69 @@ def built_in(name: str) -> Contestant:
     """The engine of this name. "exact@hill-climb" puts `exact` on that learner's model."""
     engine, _, model = name.partition("@")
     if engine not in _BUILT_IN:
-        raise InputError(f"unknown engine {engine!r}; the engines are {listing(_BUILT_IN, 20)}")
+        raise InputError(f"unknown engine {engine!r}; the engines are {listing(_BUILT_IN, 30)}")
     contestant = _BUILT_IN[engine](name)
-    return replace(contestant, model=model) if model else contestant
+    if model:
+        return replace(contestant, model=model, about=f"{engine}, on the model {model}")
+    return contestant
 
 
-def default_names(known_network: bool, full: bool) -> list[str]:
-    names = ["nbe", "pyro", "exact", "bp", "gibbs", "gibbs-1x1k"]
-    names += ["gibbs-10x1k", "gibbs-10x10k"] * full + ["metropolis"] * known_network
-    return [*names, "weighting", "marginal"]
+def default_names(known_network: bool, draws_rows: bool, full: bool) -> list[str]:
+    """The engines for a table, for queries drawn from a network's rows, or for a hard problem."""
+    if known_network and not draws_rows:
+        return ["exact", "bp", "gibbs"]
+    return [
+        "nbe",
+        *["tree-mixture"] * (not known_network and hasattr(nbe, "TreeMixture")),
+        *("pyro", "exact", "bp", "gibbs", "gibbs-1x1k"),
+        *["gibbs-10x1k", "gibbs-10x10k"] * full,
+        *["metropolis"] * known_network,
+        *("weighting", "marginal"),
+    ]
 
 
-def line_up(engines: Any, defaults: list[str]) -> list[Contestant]:
-    """The contestants for the `engines` argument of `compare`. `nbe` always leads them."""
+def line_up(engines: Any) -> tuple[list[str], list[Contestant]]:
+    """An `engines` argument, as the built-in engines that it selects and those that it adds."""
     if isinstance(engines, Mapping):
         names = [
             name for name, engine in engines.items() if isinstance(engine, str) and engine == name
         ]
-        entries = [_contestant(e, str(name)) for name, e in engines.items() if name not in names]
-    else:
-        engines = engines if isinstance(engines, list | tuple) else [engines]
-        entries = [_contestant(e) for e in engines if e is not None and not isinstance(e, str)]
-        names = [engine for engine in engines if isinstance(engine, str)]
-    contestants = [*map(built_in, dict.fromkeys(["nbe", *(names or defaults)])), *entries]
+        return names, [
+            _contestant(e, str(name)) for name, e in engines.items() if name not in names
+        ]
+    engines = engines if isinstance(engines, list | tuple) else [engines]
+    added = [_contestant(e) for e in engines if e is not None and not isinstance(e, str)]
+    return [engine for engine in engines if isinstance(engine, str)], added
+
+
+def require_distinct(contestants: Sequence[Contestant]) -> None:
     taken = [contestant.name for contestant in contestants]
     if repeated := {name for name in taken if taken.count(name) > 1}:
         raise InputError(
             f"two engines are called {listing(sorted(repeated))}; pass {{name: engine}} to rename"
         )
-    return contestants
 
 
 def _contestant(engine: Any, name: str = "") -> Contestant:
     if isinstance(engine, str):
-        engine = built_in(engine)
+        return replace(built_in(engine), name=name, about=f"{engine}, under another name")
     if isinstance(engine, Contestant):
-        return replace(engine, name=name or engine.name)
+        about = engine.about or _first_line(engine.factory)
+        return replace(engine, name=name or engine.name, about=about)
     name = name or str(
         getattr(engine, "name", None) or getattr(engine, "__name__", type(engine).__name__)
     )
-    if hasattr(engine, "query") and not isinstance(engine, type):
-        return Contestant(name, partial(_ready_made, engine), OWN)
+    if any(hasattr(engine, method) for method in METHODS) and not isinstance(engine, type):
+        return Contestant(name, partial(_ready_made, engine), OWN, about=_first_line(engine))
     if not callable(engine):
         raise InputError(f"the engine {name!r} needs a `query` method, or must make one if called")
-    return Contestant(name, engine)
+    dial = getattr(engine, "dial", Contestant.dial)
+    return Contestant(name, engine, dial=dial, about=_first_line(engine))
+
+
+def _first_line(maker: Any) -> str:
+    text = (maker.func if isinstance(maker, partial) else maker).__doc__ or ""
+    return text.strip().partition("\n")[0].removesuffix(".") or "Your own engine"
 
 
 def _ready_made(engine: Any, model: Any) -> Any:

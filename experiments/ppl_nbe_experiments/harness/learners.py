@@ -12,15 +12,15 @@ import pandas as pd
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe.errors import InputError, listing
+from ppl_nbe.runtime.clock import compile_clock
 from ppl_nbe.tables.encoding import encode
-from ppl_nbe_baselines.networks.network import Network
 from ppl_nbe_experiments.datasets.protocol import Fold
-from ppl_nbe_experiments.harness.clock import compile_clock
 
 # Each entry is a function, so that only the learners in use are imported.
 _BUILT_IN: dict[str, Callable[[], Any]] = {
     "nbe": lambda: nbe.NBE(),
     "nbe-paper": lambda: nbe.NBE.paper(),
+    "tree-mixture": lambda: getattr(nbe, "TreeMixture")(),  # noqa: B009
     "tree-network": lambda: bn.TreeNetwork(),
     "hill-climb": lambda: bn.HillClimbNetwork(),
     "marginal": lambda: bn.Marginals(),
@@ -59,10 +59,10 @@ def learn(estimator: Any, folds: list[Fold]) -> Learned:
     return Learned(models, pd.concat(scores, ignore_index=True))
 
 
-def known(network: Network, fold: Fold) -> Learned:
-    """The true network, as a model that took no learning."""
+def known(network: Any, fold: Fold) -> pd.DataFrame:
+    """The scores of the true network, which took no learning."""
     log_likelihoods = network.log_likelihoods(encode(network.schema, fold.test).codes)
-    return Learned([network], _scores(network, fold, log_likelihoods, np.nan))
+    return _scores(network, fold, log_likelihoods, np.nan)
 
 
 def _warm_up(estimator: Any, fold: Fold) -> None:
@@ -72,13 +72,12 @@ def _warm_up(estimator: Any, fold: Fold) -> None:
 
 
 def _scores(model: Any, fold: Fold, values: Any, seconds: float) -> pd.DataFrame:
-    is_network = isinstance(model, Network)
     return pd.DataFrame(
         {
             "row": fold.test.index,
             "log_likelihood": np.asarray(values),
             "learn_seconds": seconds,
-            "components": np.nan if is_network else len(model.weights),
-            "arcs": sum(len(c.parents) for c in model.conditionals) if is_network else np.nan,
+            "components": len(model.weights) if hasattr(model, "weights") else np.nan,
+            "arcs": len(model.edges) if hasattr(model, "edges") else np.nan,
         }
     )

@@ -6,22 +6,28 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ppl_nbe.errors import ConvergenceWarning, Declined, InputError
+from ppl_nbe.runtime.clock import compile_clock, timed
 from ppl_nbe.runtime.threads import thread_limit
-from ppl_nbe_experiments.harness.clock import compile_clock, timed
-from ppl_nbe_experiments.harness.contestants import Contestant
-from ppl_nbe_experiments.harness.replies import Caller
-from ppl_nbe_experiments.harness.workload import Group, Question, Workload
-from ppl_nbe_experiments.results.statistics import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
+from ppl_nbe_experiments.harness.contestants import Contestant, exact_engine
+from ppl_nbe_experiments.harness.questions import Question
+from ppl_nbe_experiments.harness.replies import LN_10, Caller, Reply
+from ppl_nbe_experiments.harness.workload import Group, Workload
+from ppl_nbe_experiments.results.layout import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
+
+Questions: TypeAlias = dict[tuple[Group, int], Question]
 
 CURVE_ROWS = 50
+
+_SLOW_SECONDS = 0.5
+"""A stated query that takes this long is timed on its first asking, and not asked again."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,11 @@ class Budget:
     """How much one engine is asked. `rows` and `work` give the same queries on any machine.
 
     Attributes:
-        rows: Test rows for each scenario and size.
+        rows: Test rows for each task, scenario and size.
         work: By scenario, the most unobserved variables, summed over the queries of one size.
             A sampler's cost follows this sum. One row is always asked.
-        seconds: Time for all its queries, shared evenly among scenarios and sizes. Those left
-            when it is spent are recorded as out of time. A running query is never cut short.
+        seconds: Time for all its queries, shared evenly among tasks, scenarios and sizes. Those
+            left when it is spent are recorded as out of time. A running query is never cut short.
     """
 
     rows: int = 100
@@ -44,6 +50,16 @@ class Budget:
         for name, value in {"rows": self.rows, "seconds": self.seconds}.items():
             if not value > 0:
                 raise InputError(f"{name} must be above zero, not {value}")
+
+    @classmethod
+    def widest(cls, budgets: Sequence["Budget"]) -> "Budget":
+        """One that covers the queries of them all."""
+        limited = set.intersection(*({*budget.work} for budget in budgets))
+        return cls(
+            max(budget.rows for budget in budgets),
+            {scenario: max(b.work[scenario] for b in budgets) for scenario in sorted(limited)},
+            max(budget.seconds for budget in budgets),
+        )
 
     def settings(self) -> dict[str, Any]:
         """The limits that are set."""
@@ -56,69 +72,100 @@ class Budget:
             return replace(self, rows=min(rows, CURVE_ROWS), seconds=self.seconds / 2)
         return replace(self, rows=rows)
 
-    def select(self, workload: Workload, group: Group) -> list[Question]:
-        """The questions that `rows` and `work` allow, those for one model together."""
-        chosen: list[Question] = []
-        work = 0
-        for questions in islice(workload.questions(group), self.rows):
-            work += sum(question.unobserved for question in questions)
-            if chosen and work > self.work.get(group.scenario, math.inf):
-                break
-            chosen += questions
-        return sorted(chosen, key=lambda question: question.fold)
+    def select(self, workload: Workload) -> Questions:
+        """The questions that `rows` and `work` allow, those for one fold's model together."""
+        selected: Questions = {}
+        for group in workload.groups:
+            chosen: list[Question] = []
+            work = 0
+            for questions in islice(workload.questions(group), self.rows):
+                work += sum(question.unobserved for question in questions)
+                if chosen and work > self.work.get(group.scenario, math.inf):
+                    break
+                chosen += questions
+            chosen.sort(key=lambda question: question.fold)
+            selected |= {(group, question.number): question for question in chosen}
+        return selected
 
 
 class Outcome(NamedTuple):
-    """What came of one query. `seconds` is NaN if a kernel was compiled during it."""
+    """What came of one query. `seconds` is NaN if compiling a kernel would spoil it."""
 
     status: str
     reason: str = ""
-    log_prob: float = math.nan
     seconds: float = math.nan
-    converged: bool | None = None
-    table: np.ndarray | None = None
+    reply: Reply = Reply()
 
 
-def measure(
-    contestant: Contestant, models: Sequence[Any], workload: Workload, budget: Budget
-) -> pd.DataFrame:
-    """Put the workload to an engine on each fold's model, on one thread. No error ends the run.
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """What one engine runs on.
 
-    Returns a row for each query that the engine was due to answer.
+    Attributes:
+        models: One for each fold; None for an engine that brings its own.
+        truth: The true model, if there is one.
     """
-    budget = budget.share_of(contestant)
-    questions = {
-        (group, question.number): question
-        for group in workload.groups
-        for question in budget.select(workload, group)
-    }
-    waiting = {group: deque(keys) for group, keys in groupby(questions, lambda key: key[0])}
-    outcomes = dict.fromkeys(
-        questions, Outcome(OUT_OF_TIME, f"its {budget.seconds:g} s were spent")
-    )
-    with thread_limit(1), warnings.catch_warnings(), compile_clock() as compiling:
-        warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted instead.
-        bench = _Bench(contestant, models, workload, compiling)
-        bench.set_up(questions.values())
-        left = budget.seconds
-        with threadpool_limits(1):
-            # Each group gets an even share. What the quick ones leave is shared out again.
-            while waiting and left > 0:
-                share = left / len(waiting)
-                for queue in waiting.values():
-                    spent = 0.0
-                    while queue and spent <= share:
-                        key = queue.popleft()
-                        outcomes[key], seconds = bench.ask(questions[key])
-                        spent += seconds
-                    left -= spent
-                waiting = {group: queue for group, queue in waiting.items() if queue}
-    asked = pd.DataFrame(
+
+    models: Sequence[Any]
+    truth: Any
+    joint_cells: int
+    seed: int
+
+    def measure(self, contestant: Contestant, questions: Questions, seconds: float) -> pd.DataFrame:
+        """Put the questions to an engine, on one thread: a row for each. No error ends the run."""
+        outcomes = dict.fromkeys(questions, Outcome(OUT_OF_TIME, f"its {seconds:g} s were spent"))
+        waiting = {group: deque(keys) for group, keys in groupby(questions, lambda key: key[0])}
+        with thread_limit(1), warnings.catch_warnings(), compile_clock() as compiling:
+            warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted instead.
+            run = _Run(self, contestant, compiling)
+            run.set_up(questions.values())
+            with threadpool_limits(1):
+                # Each group gets an even share. What the quick ones leave is shared out again.
+                while waiting and seconds > 0:
+                    share = seconds / len(waiting)
+                    for queue in waiting.values():
+                        spent = 0.0
+                        while queue and spent <= share:
+                            key = queue.popleft()
+                            outcomes[key], cost = run.ask(questions[key])
+                            spent += cost
+                        seconds -= spent
+                    waiting = {group: queue for group, queue in waiting.items() if queue}
+            rows = [self._row(questions[key], outcome) for key, outcome in outcomes.items()]
+        answers = pd.DataFrame(rows, columns=_ANSWER).astype({"converged": "boolean"})
+        return listed(questions).join(answers).assign(setup_seconds=run.setup_seconds)
+
+    def sums_to_one(self, fold: int) -> bool:
+        model = self.truth if self.models[fold] is None else self.models[fold]
+        return model is None or hasattr(model, "sample")
+
+    def _row(self, question: Question, outcome: Outcome) -> dict[str, Any]:
+        """An assignment is weighed here, by its model and by the truth, and not by its finder."""
+        row = outcome._asdict() | outcome.reply._asdict()
+        row["log10_true"] = row["log10_value"]
+        if outcome.reply.states is not None:
+            own, true = (
+                _weight(judge, question, outcome.reply.states)
+                for judge in (self._judges[question.fold], self._judges[-1])
+            )
+            row |= {"log10_value": own, "log10_true": true}
+        return row
+
+    @cached_property
+    def _judges(self) -> list[Any]:
+        return [None if m is None else exact_engine(m) for m in [*self.models, self.truth]]
+
+
+_ANSWER = [*Outcome._fields[:-1], *(name for name in Reply._fields if name != "states")]
+_ANSWER += ["log10_true"]
+
+
+def listed(questions: Questions) -> pd.DataFrame:
+    """The columns that name each question."""
+    return pd.DataFrame(
         [(*group, number, q.row, q.names) for (group, number), q in questions.items()],
         columns=[*Group._fields, "query", "row", "asked"],
     )
-    answers = pd.DataFrame(list(outcomes.values())).astype({"converged": "boolean"})
-    return asked.join(answers).assign(setup_seconds=bench.setup_seconds)
 
 
 def describe_error(error: BaseException) -> str:
@@ -127,55 +174,77 @@ def describe_error(error: BaseException) -> str:
     return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
 
 
-class _Bench:
-    """An engine for each fold, and the time that setting them up has taken."""
+class _Run:
+    """An engine for each task and fold, and the time that setting them up has taken."""
 
-    def __init__(
-        self,
-        contestant: Contestant,
-        models: Sequence[Any],
-        workload: Workload,
-        clock: Callable[[], float],
-    ):
-        self._contestant, self._models, self._workload = contestant, models, workload
-        self._compiling = clock
-        self._callers: dict[int, Caller | Outcome] = {}
+    def __init__(self, bench: Bench, contestant: Contestant, compiling: Callable[[], float]):
+        self._bench, self._contestant, self._compiling = bench, contestant, compiling
+        self._callers: dict[tuple[str, int], Caller | Outcome] = {}
+        self._kept: dict[int, tuple[Outcome, float]] = {}
         self.setup_seconds = 0.0
 
     def set_up(self, questions: Iterable[Question]) -> None:
-        """Build each engine and give it the easiest question, so that it fills its caches."""
-        for question in sorted(questions, key=lambda question: question.unobserved):
-            if question.fold in self._callers:
+        """Build each engine, and give it the easiest question so that it loads its kernels.
+
+        A stated query may be the only one, so it must gain nothing from having been seen: it goes
+        to a new engine the second time. If it is slow, the first time counts.
+        """
+        for question in sorted(questions, key=lambda q: q.unobserved if q.scored else math.inf):
+            if (question.task, question.fold) in self._callers:
                 continue
             start = time.perf_counter()
-            try:
-                engine = self._contestant.build(self._models[question.fold], self._workload.seed)
-                self._callers[question.fold] = Caller(engine, self._workload.joint_cells)
-            except Exception as error:
-                self._callers[question.fold] = _refusal(error)
-            self._attempt(question)
+            self._build(question)
+            outcome, seconds, compiled = self._attempt(question)
+            if not question.scored:
+                if seconds > max(_SLOW_SECONDS, 4 * compiled):
+                    outcome = outcome._replace(seconds=outcome.seconds - compiled)
+                    self._kept[id(question)] = outcome, seconds
+                    start += seconds
+                else:
+                    self._build(question)
             self.setup_seconds += time.perf_counter() - start
 
     def ask(self, question: Question) -> tuple[Outcome, float]:
         """The outcome, and the seconds to charge to the budget."""
-        start, compiled = time.perf_counter(), self._compiling()
-        outcome = self._attempt(question)
-        seconds, compiled = time.perf_counter() - start, self._compiling() - compiled
+        if id(question) in self._kept:
+            return self._kept[id(question)]
+        outcome, seconds, compiled = self._attempt(question)
         self.setup_seconds += compiled
-        return (outcome._replace(seconds=math.nan) if compiled else outcome), seconds - compiled
+        return (outcome._replace(seconds=math.nan) if compiled else outcome), seconds
 
-    def _attempt(self, question: Question) -> Outcome:
-        caller = self._callers[question.fold]
-        if isinstance(caller, Outcome):
-            return caller
+    def _build(self, question: Question) -> None:
+        bench, key = self._bench, (question.task, question.fold)
         try:
-            returned, seconds = timed(caller.prepare(question))
-            reply = caller.read(question, returned)
+            engine = self._contestant.build(bench.models[question.fold], bench.seed)
+            self._callers[key] = Caller(engine, bench.joint_cells, bench.sums_to_one(question.fold))
         except Exception as error:
-            return _refusal(error)
-        log_prob = math.log(reply.probability) if reply.probability else -math.inf
-        return Outcome(ANSWERED, "", log_prob, seconds, reply.converged, reply.table)
+            self._callers[key] = _refusal(error)
+
+    def _attempt(self, question: Question) -> tuple[Outcome, float, float]:
+        """The outcome, the seconds spent on it, and those spent on compiling besides."""
+        start, compiled = time.perf_counter(), self._compiling()
+        outcome = self._callers[question.task, question.fold]
+        if isinstance(caller := outcome, Caller):
+            try:
+                returned, seconds = timed(caller.prepare(question))
+                outcome = Outcome(ANSWERED, "", seconds, caller.read(question, returned))
+            except Exception as error:
+                outcome = _refusal(error)
+        assert isinstance(outcome, Outcome)
+        compiled = self._compiling() - compiled
+        return outcome, time.perf_counter() - start - compiled, compiled
 
 
 def _refusal(error: Exception) -> Outcome:
     return Outcome(DECLINED if isinstance(error, Declined) else FAILED, describe_error(error))
+
+
+def _weight(judge: Any, question: Question, states: Mapping[Any, Any]) -> float:
+    """log10 of the weight of an assignment with its evidence; NaN if that is out of reach."""
+    given = question.given()
+    for name, state in states.items():
+        given[name] = {state: given[name][state]} if name in given else state
+    try:
+        return math.nan if judge is None else float(judge.log_partition(given)) / LN_10
+    except Declined:
+        return math.nan

@@ -1,52 +1,187 @@
-"""Holding each engine against exact inference: on its own model, and on the true network."""
+"""The answers that engines are held against, and each task's error from them.
+
+A query's reference is, in this order: the answer in the model's files; exact inference; the
+strongest engine, with a long budget. For MAP it is the best assignment that anything found.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from ppl_nbe_experiments.harness.contestants import OWN, TRUE_NETWORK, Contestant
+from ppl_nbe_experiments.datasets.known_models import KnownModel
+from ppl_nbe_experiments.harness.contestants import Contestant
+from ppl_nbe_experiments.harness.measuring import Bench, Questions, listed
+from ppl_nbe_experiments.harness.workload import Group
+from ppl_nbe_experiments.results.layout import (
+    ANSWERED,
+    BEST_FOUND,
+    ESTIMATED,
+    EXACT,
+    FILE,
+    OUT_OF_TIME,
+    POSED,
+    QUERY,
+    STATED,
+    TRUE_NETWORK,
+)
 
-_QUERY = ["scenario", "size", "query"]
+REFERENCE_SECONDS = 60.0
+"""The time for all the queries on one model that exact inference leaves unanswered."""
+
+_SECONDS_A_QUERY = (0.25, 20.0)
+"""The least and the most of that time that one query gets."""
+
+_SEED = 2**31 - 1
+"""The reference must not share a sampler's random numbers, which would flatter that sampler."""
+
+_ROUNDING = 1e-9
+"""A smaller gap between two logarithms is two ways of computing one number."""
 
 
-def choose_references(
-    contestants: Sequence[Contestant], known_network: bool
-) -> dict[str, Contestant]:
-    """For each model in use: the first contestant that is exact on it, else a new one."""
-    models = [*(c.model for c in contestants if c.model != OWN), *[TRUE_NETWORK] * known_network]
-    added = {model: Contestant(f"reference on {model}", _exact_engine, model) for model in models}
-    return added | {c.model: c for c in reversed(contestants) if c.reference}
+def in_files(truth: KnownModel | None) -> list[Group]:
+    """The groups whose answer came with the model."""
+    answers = {"mar": truth.marginals, "pr": truth.log10_z} if truth else {}
+    return [Group(task, POSED, 1) for task, answer in answers.items() if answer is not None]
 
 
-def with_errors(
-    answers: pd.DataFrame, model: str, exact: Mapping[str, pd.DataFrame]
+def from_files(truth: KnownModel | None) -> pd.DataFrame:
+    """Those answers, as rows of references."""
+    rows = []
+    for group in in_files(truth):
+        assert truth is not None
+        row = group._asdict() | {"query": 0, "status": ANSWERED, "reference": FILE}
+        if group.task == "mar":
+            hidden = [
+                m for v, m in enumerate(truth.marginals or ()) if v not in (truth.given or ())
+            ]
+            row |= {"table": np.concatenate(hidden), "sizes": np.array([*map(len, hidden)])}
+        elif (value := truth.log10_z) is not None:
+            # The competitions' files have six significant digits.
+            rounding = 0.5 * 10.0 ** (math.floor(math.log10(abs(value) or 1)) - 5)
+            row |= {"log10_value": value, "uncertainty": rounding}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def estimate(
+    bench: Bench, questions: Callable[[], Questions], exact: pd.DataFrame, seconds: float
 ) -> pd.DataFrame:
-    """Replace each answer's `table` by its total variation from the exact ones, by model."""
-    return answers.drop(columns="table").assign(
-        error_vs_exact=_distances(answers, exact.get(model)),
-        error_vs_truth=_distances(answers, exact.get(TRUE_NETWORK)),
+    """Put to the strongest engine the questions that exact inference gave no answer to."""
+    unanswered = exact.loc[exact["status"] != ANSWERED, QUERY].itertuples(index=False)
+    missing = sorted((Group(*group), number) for *group, number in unanswered)
+    due = questions() if missing else {}
+    whole = {
+        key: due[key] for key in missing if key in due and not due[key].is_large(bench.joint_cells)
+    }
+    if not whole:
+        return listed(whole)
+    limit = min(float(np.clip(seconds / len(whole), *_SECONDS_A_QUERY)), seconds)
+    contestant = Contestant("reference", strongest, options={"time_limit": limit})
+    return replace(bench, seed=_SEED).measure(contestant, whole, seconds)
+
+
+def strongest(model: Any, time_limit: float, seed: int) -> Any:
+    return bn.Gibbs(model, time_limit=time_limit, seed=seed)
+
+
+def with_errors(answers: pd.DataFrame, candidates: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One dataset's answers, with their errors in place of their tables.
+
+    `candidates` are rows of references, the most trusted first.
+    """
+    references = _usable(candidates)
+    own = _errors(answers, references, ["model"], "log10_value")
+    true = _errors(answers, references[references["model"] == TRUE_NETWORK], [], "log10_true")
+    on_truth = (answers["model"] == TRUE_NETWORK).to_numpy()
+    judged = true if TRUE_NETWORK in {*references["model"]} or on_truth.any() else own
+    return answers.drop(columns=["table", "sizes"]).assign(
+        error_vs_exact=np.where(on_truth, true["distance"], own["distance"]),
+        error_vs_truth=true["distance"],
+        **judged.drop(columns="distance"),
     )
 
 
-def _distances(answers: pd.DataFrame, exact: pd.DataFrame | None) -> np.ndarray:
-    """NaN where either engine gave no whole joint."""
-    distances = np.full(len(answers), math.nan)
-    if exact is not None:
-        tables = answers.merge(exact[[*_QUERY, "table"]], "left", _QUERY, suffixes=("", "_exact"))
-        both = tables[["table", "table_exact"]].dropna()
-        if len(both):
-            gaps = np.abs(
-                np.concatenate(list(both["table"])) - np.concatenate(list(both["table_exact"]))
-            )
-            cells = both["table"].map(len).to_numpy()
-            distances[both.index] = np.add.reduceat(gaps, cells.cumsum() - cells) / 2
-    return distances
+def _usable(candidates: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The first reference for each query, labelled with its kind.
+
+    Where the last resort ran out of time, the later queries of that group lose their references
+    too. They come in a random order, so what is left is a fair sample, and not the easy ones.
+    """
+    keys = ["seed", "model", *QUERY]
+    columns = [*keys, "status", "reference", "exact", "table", "log10_value", "uncertainty"]
+    rows = pd.DataFrame([row for each in candidates for row in each.to_dict("records")])
+    rows = rows.reindex(columns=columns).astype({"reference": object, "table": object})
+    late = (rows["status"] == OUT_OF_TIME) & (rows["reference"] == ESTIMATED)
+    end = rows["query"].where(late).groupby([rows[key] for key in keys[:-1]]).transform("min")
+    rows = rows[(rows["status"] == ANSWERED) & ~(rows["query"] > end)].drop_duplicates(keys)
+    kind = np.select(
+        [rows["reference"] == FILE, rows["exact"].eq(True), rows["task"].isin(["map", "mmap"])],
+        [FILE, EXACT, BEST_FOUND],
+        np.where(rows["reference"] == EXACT, EXACT, ESTIMATED),
+    )
+    return rows.assign(reference=kind, uncertainty=rows["uncertainty"].mask(kind == EXACT, 0.0))
 
 
-def _exact_engine(model: Any) -> nbe.Engine:
-    return nbe.ExactMixture(model) if isinstance(model, nbe.Mixture) else bn.Exact(model)
+def _errors(
+    answers: pd.DataFrame, references: pd.DataFrame, same: list[str], value: str
+) -> pd.DataFrame:
+    """Each answer's distance from the reference that has the same query and the `same` columns.
+
+    For MAR, `distance` is total variation and `error` is Hellinger distance.
+    """
+    keys = ["seed", *same, *QUERY]
+    if len(references):
+        theirs = answers[keys].merge(references, "left", keys)
+    else:
+        theirs = references.reindex(answers.index)
+    is_mode = answers["task"].isin(["map", "mmap"])
+    gap = (answers[value] - theirs["log10_value"].astype(float)).abs()
+    # Exact answers differ from a file's by its rounding.
+    gap = gap.mask((theirs["reference"] == FILE) & (gap <= theirs["uncertainty"]), 0.0)
+    gap = gap.mask(is_mode, _best(answers, theirs, same, value) - answers[value])
+    gap = gap.mask((gap < _ROUNDING) | (answers[value] == theirs["log10_value"]), 0.0)
+    errors = pd.DataFrame({"distance": gap, "error": gap, "score": math.nan})
+    both = answers["table"].notna() & theirs["table"].notna()
+    if both.any():
+        errors.loc[both] = _distances(answers[both], theirs.loc[both, "table"])
+    known = errors["error"].notna()
+    kind = theirs["reference"].where(theirs["reference"].notna(), BEST_FOUND)
+    return errors.assign(
+        reference=kind.where(known, ""),
+        reference_uncertainty=theirs["uncertainty"].astype(float).where(known),
+    )
+
+
+def _best(answers: pd.DataFrame, theirs: pd.DataFrame, same: list[str], value: str) -> pd.Series:
+    """The greatest weight found for each query. A stated one on the truth is pooled over seeds."""
+    seeds = answers["seed"].mask(answers["scenario"].isin(STATED) & (not same), -1)
+    found = np.fmax(answers[value], theirs["log10_value"].astype(float))
+    return found.groupby([seeds, *(answers[key] for key in [*same, *QUERY])]).transform("max")
+
+
+def _distances(answers: pd.DataFrame, references: pd.Series) -> np.ndarray:
+    """(answers, 3): total variation, Hellinger distance and score, each a mean over marginals.
+
+    The score is 100 for the reference, and 0 for uniform marginals or worse.
+    """
+    parts = [
+        [len(table)] if sizes is None else sizes
+        for table, sizes in zip(answers["table"], answers["sizes"], strict=True)
+    ]
+    sizes, counts = np.concatenate(parts), np.array([len(part) for part in parts])
+    ours, theirs = np.concatenate(list(answers["table"])), np.concatenate(list(references))
+
+    def sums(cells: np.ndarray, lengths: np.ndarray = sizes) -> np.ndarray:
+        return np.add.reduceat(cells, lengths.cumsum() - lengths)
+
+    def hellinger(table: np.ndarray) -> np.ndarray:
+        return sums(np.sqrt(sums((np.sqrt(table) - np.sqrt(theirs)) ** 2) / 2), counts) / counts
+
+    error, trivial = hellinger(ours), hellinger(np.repeat(1 / sizes, sizes))
+    score = 100 * (1 - np.minimum(1, error / np.maximum(trivial, 1e-6)))
+    return np.column_stack([sums(sums(np.abs(ours - theirs)) / 2, counts) / counts, error, score])

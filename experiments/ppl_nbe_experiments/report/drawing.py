@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
-"""Okabe and Ito's palette for colour-blind readers, less its yellow. Markers differ as well."""
+from ppl_nbe_experiments.report.glossary import look
 
-_MARKERS = "osD^vPX*<>ph"
+BLUE, SKY, VERMILION = "#0072B2", "#56B4E9", "#D55E00"
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -24,7 +23,7 @@ def house_style() -> AbstractContextManager[None]:
         {
             "axes.grid": True,
             "axes.axisbelow": True,
-            "axes.prop_cycle": cycler(color=COLOURS),
+            "axes.prop_cycle": cycler(color=[BLUE]),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlesize": "medium",
@@ -32,6 +31,7 @@ def house_style() -> AbstractContextManager[None]:
             "grid.color": "#e8e8e8",
             "lines.linewidth": 1.3,
             "lines.markersize": 5.5,
+            "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
             "svg.fonttype": "none",
             "svg.hashsalt": "ppl-nbe",
             "text.parse_math": False,  # A name with dollar signs is not a formula.
@@ -40,20 +40,10 @@ def house_style() -> AbstractContextManager[None]:
     )
 
 
-class Styles:
-    """One colour, marker and dash for each name, the same in every figure."""
-
-    def __init__(self, names: Iterable[str]):
-        self._numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-
-    def line(self, name: str) -> dict[str, Any]:
-        number = self._numbers[name]
-        repeats, colour = divmod(number, len(COLOURS))
-        marker, dashes = _MARKERS[number % len(_MARKERS)], ":" if repeats else "-"
-        return {"label": name, "color": COLOURS[colour], "marker": marker, "linestyle": dashes}
-
-    def points(self, name: str) -> dict[str, Any]:
-        return self.line(name) | {"linestyle": ""}
+def style(name: str, linestyle: str = "-") -> dict[str, Any]:
+    """A name's colour and marker, the same in every figure of every report."""
+    colour, marker, _ = look(name)
+    return {"label": name, "color": colour, "marker": marker, "linestyle": linestyle}
 
 
 def panels(
@@ -115,10 +105,14 @@ def legend(figure: Figure) -> Figure:
     return figure
 
 
-def to_svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # Text is saved as text, and the reader's browser finds a font for it.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return buffer.getvalue()
+def to_files(figure: Figure) -> dict[str, bytes]:
+    """The figure as SVG, for the page, and as PDF, for LaTeX. Neither holds a date."""
+    files = {}
+    for kind, date in ("svg", "Date"), ("pdf", "CreationDate"):
+        with warnings.catch_warnings():
+            # In SVG text is saved as text, and the reader's browser finds a font for it.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            figure.savefig(buffer := io.BytesIO(), format=kind, metadata={date: None})
+        figure.set_layout_engine("none")  # Laying it out once is enough.
+        files[kind] = buffer.getvalue()
+    return files

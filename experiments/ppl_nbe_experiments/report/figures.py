@@ -1,5 +1,7 @@
 """The figures of a report. The paper's four need several datasets; one dataset gets its own."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,21 +9,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ppl_nbe_experiments.report import tallies
+from ppl_nbe_experiments.report import glossary, tallies
 from ppl_nbe_experiments.report.drawing import (
-    COLOURS,
-    Styles,
+    BLUE,
+    SKY,
+    VERMILION,
     diagonal,
     legend,
     log_axis,
     panels,
     spread_near_zero,
+    style,
 )
-from ppl_nbe_experiments.report.findings import leading_baseline
 from ppl_nbe_experiments.report.published import by_model
-from ppl_nbe_experiments.report.wording import SCENARIO_TITLES, duration, times
-from ppl_nbe_experiments.results.results import Results
-from ppl_nbe_experiments.results.statistics import BASELINES
+from ppl_nbe_experiments.report.wording import duration, times
+from ppl_nbe_experiments.results.statistics import MIXTURES
+from ppl_nbe_experiments.results.tables import Tables
 
 ERROR_FLOOR = 1e-5
 """Smaller errors are drawn at this height on a logarithmic axis."""
@@ -36,18 +39,17 @@ class Chart(NamedTuple):
     figure: Figure
 
 
-def charts(results: Results) -> Iterator[Chart]:
+def charts(results: Tables) -> Iterator[Chart]:
     """Every figure that these results have points for."""
     if len(results.datasets) == 1:
         makers = [models, query_times]
     else:
         makers = [learning_times, likelihoods, time_ratios, against_gibbs]
-    styles = Styles([*results.summary["engine"], *results.models["model"]])
-    for make in [*makers, accuracy_against_time, curves, convergence]:
-        yield from make(results, styles)
+    for make in [error_against_time, accuracy_against_time, *makers, convergence]:
+        yield from make(results)
 
 
-def models(results: Results, styles: Styles) -> Iterator[Chart]:
+def models(results: Tables) -> Iterator[Chart]:
     rows = results.models[::-1]
     if len(rows):
         figure, (left, right) = panels(["Accuracy", "Learning time"], height=2.6, sharey=True)
@@ -62,20 +64,20 @@ def models(results: Results, styles: Styles) -> Iterator[Chart]:
         )
 
 
-def query_times(results: Results, styles: Styles) -> Iterator[Chart]:
+def query_times(results: Tables) -> Iterator[Chart]:
     rows = results.summary.dropna(subset="seconds_per_query")
     if rows["size"].nunique() > 1:
-        figure, scenarios = _by_scenario(rows, sharey=True)
+        figure, scenarios = _by_scenario(results, rows, sharey=True)
         for axes, scenario in scenarios:
             for engine, line in scenario.groupby("engine", sort=False):
-                axes.plot(line["size"], line["seconds_per_query"], **styles.line(engine))
+                axes.plot(line["size"], line["seconds_per_query"], **style(engine))
             axes.set(xlabel="variables picked (n)", xticks=rows["size"].unique())
             log_axis(axes.yaxis, "time a query", duration)
         caption = "Conditioning is on the clock; learning, set-up and compilation are not."
         yield Chart("query-times", "Time a query", caption, legend(figure))
 
 
-def learning_times(results: Results, styles: Styles) -> Iterator[Chart]:
+def learning_times(results: Tables) -> Iterator[Chart]:
     seconds = by_model(results, "learn_seconds")
     if baselines := _with_rival(seconds):
         figure, all_axes = panels(baselines)
@@ -88,7 +90,7 @@ def learning_times(results: Results, styles: Styles) -> Iterator[Chart]:
         yield Chart("figure-1", "Figure 1: learning time", caption, figure)
 
 
-def likelihoods(results: Results, styles: Styles) -> Iterator[Chart]:
+def likelihoods(results: Tables) -> Iterator[Chart]:
     variables = results.datasets.set_index("dataset")["variables"]
     mean = by_model(results, "test_log_likelihood").div(variables, axis="index")
     error = by_model(results, "stderr").div(variables, axis="index")
@@ -104,30 +106,29 @@ def likelihoods(results: Results, styles: Styles) -> Iterator[Chart]:
         yield Chart("figure-2", "Figure 2: test log likelihood per variable", caption, figure)
 
 
-def time_ratios(results: Results, styles: Styles) -> Iterator[Chart]:
+def time_ratios(results: Tables) -> Iterator[Chart]:
     pairs = tallies.pooled_pairs(results).query("baseline != engine").dropna(subset="time_ratio")
-    for baseline, rows in pairs.groupby("baseline", sort=False):
-        figure, scenarios = _by_scenario(rows, sharey=True)
+    for number, (baseline, rows) in enumerate(pairs.groupby("baseline", sort=False), 1):
+        figure, scenarios = _by_scenario(results, rows, sharey=True)
         for axes, scenario in scenarios:
             for engine, ratios in scenario.groupby("engine", sort=False)["time_ratio"]:
                 ranks = np.arange(1, len(ratios) + 1)
-                axes.plot(
-                    ranks, np.sort(ratios), markevery=1 + len(ranks) // 10, **styles.line(engine)
-                )
+                axes.plot(ranks, np.sort(ratios), markevery=1 + len(ranks) // 10, **style(engine))
             axes.axhline(1, color="grey", lw=1, ls="--")
             axes.set_xlabel("datasets, sorted by ratio")
             axes.locator_params("x", integer=True)
             log_axis(axes.yaxis, f"query time over {baseline}'s", times)
         yield Chart(
-            f"figure-3-{baseline}",
+            f"figure-3-{baseline if baseline in MIXTURES else number}",
             f"Figure 3: query time over that of {baseline}",
             f"On the queries that both answered. Above the dashed line, {baseline} was faster.",
             legend(figure),
         )
 
 
-def against_gibbs(results: Results, styles: Styles) -> Iterator[Chart]:
-    pairs = results.pairs.query("scenario == 'single' and size > 0")
+def against_gibbs(results: Tables) -> Iterator[Chart]:
+    pairs = results.pairs.query("task == 'mar' and scenario == 'single' and size > 0")
+    pairs = pairs[pairs["baseline"].isin(MIXTURES)]
     pairs = pairs[pairs["engine"].str.startswith("gibbs") & (pairs["size"] == pairs["size"].max())]
     if len(pairs):
         engines = pairs.groupby("engine", sort=False)
@@ -135,7 +136,7 @@ def against_gibbs(results: Results, styles: Styles) -> Iterator[Chart]:
         for axes, (engine, rows) in zip(all_axes, engines, strict=True):
             for baseline, points in rows.groupby("baseline", sort=False):
                 ours = points["baseline_mean"]
-                axes.plot(ours + points["gap"], ours, alpha=0.8, **styles.points(baseline))
+                axes.plot(ours + points["gap"], ours, alpha=0.8, **style(baseline, ""))
             axes.set(xlabel=f"{engine} (nats a query)", ylabel="mixture (nats a query)")
         for axes in all_axes:
             diagonal(axes)
@@ -146,17 +147,18 @@ def against_gibbs(results: Results, styles: Styles) -> Iterator[Chart]:
         yield Chart("figure-4", "Figure 4: the mixture against Gibbs", caption, legend(figure))
 
 
-def accuracy_against_time(results: Results, styles: Styles) -> Iterator[Chart]:
-    pairs = leading_baseline(tallies.pooled_pairs(results)).dropna(subset="time_ratio")
+def accuracy_against_time(results: Tables) -> Iterator[Chart]:
+    pairs = tallies.leading(tallies.pooled_pairs(results)).dropna(subset=["time_ratio", "gap"])
+    pairs = pairs[~tallies.by_error(results, pairs)]
     if len(pairs):
         baseline, several = pairs["baseline"].iloc[0], len(results.datasets) > 1
-        figure, scenarios = _by_scenario(pairs, sharex=True)
+        figure, scenarios = _by_scenario(results, pairs, sharex=True)
         for axes, scenario in scenarios:
             for engine, rows in scenario.groupby("engine", sort=False):
                 low, gap, high = np.quantile(rows["gap"], [0.25, 0.5, 0.75], method="nearest")
                 bars = [[gap - low], [high - gap]] if several else rows["gap_stderr"]
                 if np.isfinite([low, high]).all():
-                    axes.errorbar(rows["time_ratio"].median(), gap, bars, **styles.points(engine))
+                    axes.errorbar(rows["time_ratio"].median(), gap, bars, **style(engine, ""))
             axes.axhline(0, color="grey", lw=1, ls="--")
             spread_near_zero(axes)
             axes.set_ylabel(f"log probability less {baseline}'s (nats)")
@@ -167,42 +169,76 @@ def accuracy_against_time(results: Results, styles: Styles) -> Iterator[Chart]:
         yield Chart("accuracy-against-time", "Accuracy against time", caption, legend(figure))
 
 
-def curves(results: Results, styles: Styles) -> Iterator[Chart]:
-    timed = results.curves.dropna(subset="seconds_per_query")
-    for number, (dataset, rows) in enumerate(timed.groupby("dataset", sort=False), 1):
-        known = [name for name in ("error_vs_truth", "error_vs_exact") if rows[name].max() > 0]
-        measure = known[0] if known and rows[known[0]].notna().mean() > 0.5 else "mean_log_prob"
-        figure, scenarios = _by_scenario(rows, sharex=True, sharey=True)
-        for axes, scenario in scenarios:
-            for engine, points in scenario.groupby("engine", sort=False):
-                _curve(axes, points, measure, styles.line(engine))
-            log_axis(axes.xaxis, "time a query", duration)
-            if measure == "mean_log_prob":
-                axes.set_ylabel("mean log probability (nats)")
-            else:
-                log_axis(axes.yaxis, "error (total variation)", lambda error: f"{error:g}")
-        caption = {
-            "error_vs_truth": "Distance from exact inference on the true network",
-            "error_vs_exact": "Distance from exact inference on each engine's own model",
-            "mean_log_prob": "Exact inference was out of reach, so this is log probability",
-        }[measure] + (
-            ", on the same queries. A line follows one engine as it takes more draws or iterations."
-            f" A hollow point declined some queries. Errors under {ERROR_FLOOR:g} are drawn there."
+def error_against_time(results: Tables) -> Iterator[Chart]:
+    """Curves where they were traced, and a point an engine wherever else error is the measure."""
+    totals = results.totals[tallies.by_error(results, results.totals)].assign(effort="")
+    totals = totals[~totals["dataset"].isin(results.curves["dataset"])]
+    curves = results.curves.assign(queries=results.curves["queries"] - results.curves["failed"])
+    rows = pd.DataFrame([row for part in (curves, totals) for row in part.to_dict("records")])
+    if rows.empty or rows["error"].isna().all():
+        return
+    several = rows["dataset"].nunique() > 1
+    scope = "Means over the datasets. " if several else ""
+    yield _error_chart(results, rows, "error-against-time", "Error against time", scope)
+    if several:
+        for number, (dataset, part) in enumerate(curves.groupby("dataset", sort=False), 1):
+            if part["error"].notna().any():
+                title = f"Error against time: {dataset}"
+                yield _error_chart(results, part, f"curves-{number}", title, "")
+
+
+def _error_chart(results: Tables, rows: pd.DataFrame, name: str, title: str, scope: str) -> Chart:
+    points = tallies.mean_errors(rows, ["task", "scenario", "engine", "effort"])
+    points = points.dropna(subset="error")
+    figure, parts = _by_scenario(results, points, sharey=points["task"].nunique() == 1)
+    for axes, part in parts:
+        for engine, line in part.groupby("engine", sort=False):
+            _curve(axes, line[np.isfinite(line["error"] + line["seconds_per_query"])], engine)
+    for axes, part in parts:
+        axes.set(xscale="log", yscale="log")
+        axes.margins(0.1, 0.07)
+        log_axis(axes.xaxis, "time a query", duration)
+        unit = glossary.error_unit(results, part["task"].iloc[0])
+        log_axis(axes.yaxis, f"error: {unit}", _error_tick)
+    caption = (
+        f"{scope}Down is more accurate, and left is faster. Bars are 95% intervals over queries and"
+        " seeds. A hollow point declined some queries, or ran out of time."
+    )
+    if (results.datasets["kind"] == "table").any():
+        caption += " On a table, the error is from the reference on each engine's own model."
+    dials = points[points["effort"] != ""].groupby("engine", sort=False)["effort"].first()
+    if len(dials):
+        named = ", ".join(f"{engine}: {dial.partition('=')[0]}" for engine, dial in dials.items())
+        caption += (
+            f" A line follows one engine, and its labels give the effort ({named})."
+            " The larger marker is its default setting."
         )
-        yield Chart(f"curves-{number}", f"Error against time: {dataset}", caption, legend(figure))
+    return Chart(name, title, caption, legend(figure))
 
 
-def _curve(axes: Any, points: pd.DataFrame, measure: str, style: dict[str, Any]) -> None:
-    if (points["effort"] != "").any():
-        points = points[points["effort"] != ""]
-    seconds, whole = points["seconds_per_query"], points["failed"] == 0
-    heights = points[measure].clip(lower=None if measure == "mean_log_prob" else ERROR_FLOOR)
-    axes.plot(seconds, heights, mfc="white", **style | {"label": None})
-    axes.plot(seconds[whole], heights[whole], **style | {"linestyle": ""})
+def _curve(axes: Any, points: pd.DataFrame, engine: str) -> None:
+    look, dialled = style(engine, ""), points["effort"] != ""
+    seconds = points["seconds_per_query"]
+    error, low, high = (points[f"error{end}"].clip(ERROR_FLOOR) for end in ("", "_low", "_high"))
+    axes.plot(seconds[dialled], error[dialled], color=look["color"])
+    axes.vlines(seconds, low, high, color=look["color"], lw=1, alpha=0.55)
+    for point, x, y in zip(points.itertuples(), seconds, error, strict=True):
+        fill = "white" if point.failed + point.out_of_time else look["color"]
+        axes.plot(x, y, ms=4.5 if point.effort else 8, mfc=fill, **look | {"label": None})
+        label = point.effort.partition("=")[2]
+        label = re.sub("000$", "k", re.sub("000000$", "M", label)) if label.isdigit() else label
+        place = {"xytext": (3, 3), "textcoords": "offset points", "fontsize": 7}
+        axes.annotate(label, (x, y), color=look["color"], **place)
+    axes.plot([], [], **look)
 
 
-def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
-    rows = tallies.reliability(results).groupby("engine", sort=False).sum(numeric_only=True)[::-1]
+def _error_tick(error: float) -> str:
+    return f"≤ {error:g}" if math.isclose(error, ERROR_FLOOR) else f"{error:g}"
+
+
+def convergence(results: Tables) -> Iterator[Chart]:
+    tried = tallies.attempted(tallies.reliability(results))
+    rows = tried.groupby("engine", sort=False).sum(numeric_only=True)[::-1]
     if len(rows):
         counts = pd.DataFrame(
             {
@@ -216,7 +252,7 @@ def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
         shares = 100 * counts.div(counts.sum(axis="columns"), axis="index")
         starts = shares.cumsum(axis="columns") - shares
         figure, (axes,) = panels([""], width=8, height=1.2 + 0.28 * len(rows))
-        fills = [COLOURS[0], COLOURS[5], COLOURS[3], "black", "lightgrey"]
+        fills = [BLUE, SKY, VERMILION, "black", "lightgrey"]
         for (name, share), colour in zip(shares.items(), fills, strict=True):
             axes.barh(share.index, share, left=starts[name], label=name, color=colour)
         axes.set(xlabel="share of its queries (%)", xlim=(0, 100))
@@ -226,11 +262,13 @@ def convergence(results: Results, styles: Styles) -> Iterator[Chart]:
 
 
 def _with_rival(wide: pd.DataFrame) -> list[str]:
-    return [name for name in BASELINES if name in wide and _RIVAL in wide]
+    return [name for name in MIXTURES if name in wide and _RIVAL in wide]
 
 
-def _by_scenario(rows: pd.DataFrame, **sharing: Any) -> tuple[Figure, list[tuple[Any, Any]]]:
-    """A figure with a panel a scenario, and each panel beside its rows."""
-    scenarios = dict(iter(rows.groupby("scenario", sort=False)))
-    figure, all_axes = panels([SCENARIO_TITLES[name] for name in scenarios], **sharing)
-    return figure, list(zip(all_axes, scenarios.values(), strict=True))
+def _by_scenario(
+    results: Tables, rows: pd.DataFrame, **sharing: Any
+) -> tuple[Figure, list[tuple[Any, Any]]]:
+    """A figure with a panel for each task and scenario, and each panel beside its rows."""
+    parts = dict(iter(rows.groupby(["task", "scenario"], sort=False)))
+    figure, all_axes = panels([glossary.title(results, *key) for key in parts], **sharing)
+    return figure, list(zip(all_axes, parts.values(), strict=True))

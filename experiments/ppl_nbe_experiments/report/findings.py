@@ -4,16 +4,23 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ppl_nbe_experiments.report import tallies
+from ppl_nbe_experiments.report import glossary, tallies
+from ppl_nbe_experiments.report.headline import headline
 from ppl_nbe_experiments.report.published import METHODS, beside_published, by_model
-from ppl_nbe_experiments.report.wording import SCENARIO_TITLES, count, series, times
-from ppl_nbe_experiments.results.results import Results
-from ppl_nbe_experiments.results.statistics import ALL_SIZES, BASELINES
+from ppl_nbe_experiments.report.wording import count, figure, series, times
+from ppl_nbe_experiments.results.layout import ALL_SIZES, BEST_FOUND, ESTIMATED, FILE, TRUE_NETWORK
+from ppl_nbe_experiments.results.statistics import MIXTURES
+from ppl_nbe_experiments.results.tables import Tables
 
 _LEVELS = {
-    "worse": "more accurate than",
-    "tie": "statistically level with",
-    "better": "less accurate than",
+    "worse": "was more accurate than {}",
+    "better": "was less accurate than {}",
+    "same": "gave the same answers as {}",
+    "equal": "was as accurate as {}",
+    "tie": "could not be told apart from {} on these rows",
+    "close": "erred about as much as {}",
+    "ahead": "was ahead of {} in one run",
+    "behind": "was behind {} in one run",
 }
 
 # Each is one of our models, a published column, and how far below it still counts.
@@ -23,50 +30,52 @@ _CHECKS = (
     ("nbe", METHODS["nbe"], 0),
     ("nbe", METHODS["winmine"], 0),
     ("nbe", METHODS["id_spn"], 0),
+    ("tree-mixture", METHODS["winmine"], 0),
+    ("tree-mixture", METHODS["id_spn"], 0),
 )
 
 
-def findings(results: Results) -> list[str]:
-    """Models first, then engines, then what went wrong."""
-    if len(results.datasets) == 1:
-        sentences = [
-            *_one_dataset_models(results),
-            *_published(results),
-            *_one_dataset_engines(results),
-        ]
-    else:
-        sentences = [*_study_models(results), *_published(results), *_study_engines(results)]
-    return [*sentences, *_forward_sampling(results), *_troubles(results)]
-
-
-def leading_baseline(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The rows against the first baseline that is there."""
-    present = [name for name in BASELINES if name in {*pairs["baseline"]}]
-    return pairs[pairs["baseline"].isin(present[:1])]
+def findings(results: Tables) -> list[str]:
+    """The answer in short. Then models, then engines, then the references and what went wrong."""
+    one = len(results.datasets) == 1
+    models = _one_dataset_models if one else _study_models
+    engines = _one_dataset_engines if one else _study_engines
+    parts = [models, _published, engines, _forward_sampling, _references, _troubles]
+    return [headline(results), *(sentence for part in parts for sentence in part(results))]
 
 
 def _standing(pairs: pd.DataFrame, who: str) -> str:
-    """Such as "more accurate than a and b; less accurate than c"."""
-    names = pairs.groupby("outcome")[who].agg(series)
-    return "; ".join(f"{text} {names[key]}" for key, text in _LEVELS.items() if key in names)
+    """Such as "was more accurate than a and b; gave the same answers as c"."""
+    levels: dict[str, list[str]] = {}
+    for row in pairs.to_dict("records"):
+        if (level := row["outcome"]) == "tie":
+            if row["gap"] == 0:
+                level = "same" if row.get("one_model") else "equal"
+            elif row["pairs"] == 1:
+                level = "ahead" if row["gap"] < 0 else "behind"
+            elif row.get("by_error"):
+                level = "close"
+        levels.setdefault(level, []).append(row[who])
+    return "; ".join(text.format(series(levels[k])) for k, text in _LEVELS.items() if k in levels)
 
 
-def _one_dataset_models(results: Results) -> Iterator[str]:
-    pairs = leading_baseline(results.model_pairs).query("baseline != model")
-    if len(pairs):
-        first = pairs.iloc[0]
-        rows = count(results.datasets["test_rows"].iloc[0], "test row")
-        yield f"As a model of the {rows}, {first['baseline']} was {_standing(pairs, 'model')}."
+def _one_dataset_models(results: Tables) -> Iterator[str]:
+    pairs = results.model_pairs.query("baseline != model")
+    for baseline, rows in pairs.groupby("baseline", sort=False):
+        test = count(results.datasets["test_rows"].iloc[0], "test row")
+        yield f"As a model of the {test}, {baseline} {_standing(rows, 'model')}."
 
 
-def _one_dataset_engines(results: Results) -> Iterator[str]:
-    pairs = leading_baseline(tallies.pooled_pairs(results)).query("baseline != engine")
-    for scenario, rows in tallies.judged(pairs).groupby("scenario", sort=False):
-        baseline = rows["baseline"].iloc[0]
-        basis = ", by error against the truth" if rows["error_outcome"].any() else ""
+def _one_dataset_engines(results: Tables) -> Iterator[str]:
+    pairs = tallies.leading(tallies.pooled_pairs(results)).query("baseline != engine")
+    parts = tallies.judged(results, pairs).groupby(["task", "scenario"], sort=False)
+    for (task, scenario), rows in parts:
+        basis = "error" if rows["by_error"].all() else "log probability"
+        standing = _standing(rows, "engine")
         yield (
-            f"{SCENARIO_TITLES[scenario]}{basis}: {baseline} was {_standing(rows, 'engine')}. "
-            f"{_speed(rows.dropna(subset='time_ratio').sort_values('time_ratio'))}"
+            f"{glossary.title(results, task, scenario)}"
+            + (f", by {basis}: {rows['baseline'].iloc[0]} {standing}. " if standing else ". ")
+            + _speed(rows.dropna(subset="time_ratio").sort_values("time_ratio"))
         ).strip()
 
 
@@ -86,7 +95,7 @@ def _speed(rows: pd.DataFrame) -> str:
     return "; ".join(parts) + "." if parts else ""
 
 
-def _study_models(results: Results) -> Iterator[str]:
+def _study_models(results: Tables) -> Iterator[str]:
     for row in tallies.model_wins(results).query("model != 'marginal'").itertuples():
         yield (
             f"{row.baseline} had a higher test log likelihood than {row.model} on {row.wins} of "
@@ -94,7 +103,7 @@ def _study_models(results: Results) -> Iterator[str]:
             f"{row.significant_wins} and worse on {row.significant_losses}."
         )
     seconds = by_model(results, "learn_seconds")
-    for baseline in BASELINES:
+    for baseline in MIXTURES:
         if {baseline, "tree-network"} <= {*seconds.columns}:
             ratios = (seconds[baseline] / seconds["tree-network"]).dropna()
             yield (
@@ -104,7 +113,7 @@ def _study_models(results: Results) -> Iterator[str]:
             )
 
 
-def _published(results: Results) -> Iterator[str]:
+def _published(results: Tables) -> Iterator[str]:
     table = beside_published(results)
     if "comparable" in table:
         if len(unlike := table.index[~table["comparable"].fillna(True)]):
@@ -128,13 +137,14 @@ def _published(results: Results) -> Iterator[str]:
             )
 
 
-def _study_engines(results: Results) -> Iterator[str]:
+def _study_engines(results: Tables) -> Iterator[str]:
     wins = tallies.engine_wins(results)
     wins = wins[(wins["size"] == ALL_SIZES) & (wins["datasets"] > 0)]
-    speeds = tallies.speed(results).set_index(["baseline", "engine", "scenario"])
+    speeds = tallies.speed(results).set_index(["baseline", "engine", "task", "scenario"])
     rivals = wins.join(speeds["median"], on=speeds.index.names)
-    rivals = rivals[~rivals["engine"].isin(BASELINES)]
-    for (scenario, baseline), rows in rivals.groupby(["scenario", "baseline"], sort=False):
+    rivals = rivals[~rivals["engine"].isin(rivals["baseline"])]
+    parts = rivals.groupby(["task", "scenario", "baseline"], sort=False)
+    for (task, scenario, baseline), rows in parts:
         beaten = (
             f"{row.engine} on {row.wins} ({row.significant_wins}) of {row.datasets}"
             for row in rows.itertuples()
@@ -142,13 +152,13 @@ def _study_engines(results: Results) -> Iterator[str]:
         timed = rows.dropna(subset="median").sort_values("median").itertuples()
         paces = [f"{row.engine} {times(row.median)}" for row in timed]
         yield (
-            f"{SCENARIO_TITLES[scenario]}: {baseline} was more accurate (significantly so) than "
-            f"{series(beaten)} datasets."
+            f"{glossary.title(results, task, scenario)}: {baseline} was more accurate "
+            f"(significantly so) than {series(beaten)} datasets."
             + (f" Median time over {baseline}'s: {series(paces)}." if paces else "")
         )
 
 
-def _forward_sampling(results: Results) -> Iterator[str]:
+def _forward_sampling(results: Tables) -> Iterator[str]:
     ratios = tallies.against_forward_sampling(results)
     if len(ratios):
         chains = (
@@ -162,18 +172,54 @@ def _forward_sampling(results: Results) -> Iterator[str]:
         )
 
 
-def _troubles(results: Results) -> Iterator[str]:
-    totals = results.totals
-    on_truth = totals[totals["model"] == "true-network"].groupby("dataset", sort=False)
-    for dataset, rows in on_truth:
-        answered, checked = rows.groupby("scenario")[["queries", "vs_exact"]].max().sum()
+def _references(results: Tables) -> Iterator[str]:
+    """Where errors rest on something other than exact inference."""
+    queries = results.queries[results.queries["status"] == "answered"]
+    keys = ["dataset", "seed", "task", "scenario", "size", "query"]
+    for task, rows in queries.groupby("task", sort=False):
+        for kind, basis in (
+            (FILE, "the answer in the model's files"),
+            (ESTIMATED, "an estimate by auto with a long budget, as exact inference gave none"),
+            (BEST_FOUND, "the best assignment that any engine found, which is not proved the best"),
+        ):
+            if len(held := rows[rows["reference"] == kind].drop_duplicates(keys)):
+                due = count(len(rows.drop_duplicates(keys)), "query", "queries")
+                yield (
+                    f"For {len(held):,} of {due} on {task.upper()}, the reference is {basis}."
+                    + (_uncertainty(held["reference_uncertainty"]) if kind == ESTIMATED else "")
+                )
+    off = queries.query("engine == 'exact' and reference == @FILE and error > 1e-3")
+    for row in off.drop_duplicates(["dataset", "task"]).itertuples():
+        yield (
+            f"Check the .{row.task.upper()} file of {row.dataset}: exact inference differs from it "
+            f"by {figure(row.error, 2)}. It may be for other evidence, or not in base 10."
+        )
+    on_truth = results.totals[results.totals["model"] == TRUE_NETWORK]
+    for dataset, rows in on_truth.groupby("dataset", sort=False):
+        parts = rows.groupby(["task", "scenario"])
+        answered, checked = parts[["queries", "vs_exact"]].max().sum()
         if checked < answered:
             yield (
-                f"The whole exact answer on {dataset} was out of reach for {answered - checked:,} "
-                f"of {count(answered, 'query', 'queries')}; those are scored by log probability "
-                "alone."
+                f"A reference on {dataset} was out of reach for {answered - checked:,} "
+                f"of {count(answered, 'query', 'queries')}, which have no error."
             )
-    sums = tallies.reliability(results).groupby("engine", sort=False).sum(numeric_only=True)
+
+
+def _uncertainty(spreads: pd.Series) -> str:
+    if spreads.isna().all():
+        return " Its own error is unknown."
+    unknown = f", and unknown for {spreads.isna().sum():,}" if spreads.hasnans else ""
+    return f" Its own uncertainty is {figure(spreads.mean(), 2)} on average{unknown}."
+
+
+def _troubles(results: Tables) -> Iterator[str]:
+    every = tallies.reliability(results)
+    tried = tallies.attempted(every)
+    if len(skipped := every.drop(tried.index).drop_duplicates(["engine", "task"])):
+        tasks = skipped.groupby("engine", sort=False)["task"]
+        gaps = (f"{engine} on {series(task.str.upper())}" for engine, task in tasks)
+        yield f"No answer at all: {'; '.join(gaps)}."
+    sums = tried.groupby("engine", sort=False).sum(numeric_only=True)
     due = sums["queries"] + sums["failed"] + sums["out_of_time"]
     for column, whole, what in (
         ("unconverged", sums["queries"], "Answers marked as not converged"),
@@ -184,6 +230,9 @@ def _troubles(results: Results) -> Iterator[str]:
         shares = [f"{name} {n:,} of {whole[name]:,}" for name, n in sums[column].items() if n]
         if shares:
             yield f"{what}: {series(shares)}."
+    if len(late := results.curves.query("effort != '' and out_of_time > 0")):
+        points = dict.fromkeys(late["engine"] + " at " + late["effort"])
+        yield f"Points on curves that ran out of time for some queries: {series(points)}."
     if len(broken := results.failures[results.failures["queries"].isna()]):
         cells = [f"{row.method} on {row.dataset}" for row in broken.itertuples()]
         shown = cells if len(cells) <= 6 else [*cells[:5], f"{len(cells) - 5} more"]

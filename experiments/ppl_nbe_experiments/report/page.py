@@ -8,15 +8,17 @@ from typing import Any
 import jinja2
 
 from ppl_nbe.runtime.files import PathLike
-from ppl_nbe_experiments.report import tables
+from ppl_nbe_experiments.report import glossary, tables
+from ppl_nbe_experiments.report.findings import findings
 from ppl_nbe_experiments.results.layout import REPORT, REPORT_FILES
-from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.results.tables import Tables
 from ppl_nbe_experiments.results.writing import write_afresh, write_together
 
 _LATEX_SYMBOLS = {
     "▲": r"$\uparrow$",
     "▽": r"$\downarrow$",
     "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
     "–": "--",
     "×": r"$\times$",
     "±": r"$\pm$",
@@ -26,21 +28,24 @@ _LATEX_SYMBOLS = {
 }
 
 
-def write_report(results: Results, folder: PathLike) -> None:
-    """Write `report.html`, and in `report/` each figure as SVG and each table as CSV and LaTeX."""
+def write_report(results: Tables, folder: PathLike) -> None:
+    """Write `report.html`, and in `report/` figures as SVG and PDF, tables as CSV and LaTeX."""
     from ppl_nbe_experiments.report import drawing, figures
 
     with drawing.house_style():
-        charts = [(chart, drawing.to_svg(chart.figure)) for chart in figures.charts(results)]
+        charts = [(chart, drawing.to_files(chart.figure)) for chart in figures.charts(results)]
     shown = [(table, _alignment(table)) for table in tables.tables(results)]
     page = _render(
         "report.html",
         about=results.about,
-        findings=results.findings,
+        findings=findings(results),
         tables=shown,
-        charts=[(chart, b64encode(svg).decode()) for chart, svg in charts],
+        legend=list(glossary.legend(results)),
+        charts=[(chart, b64encode(files["svg"]).decode()) for chart, files in charts],
     )
-    parts: dict[str, Any] = {f"{chart.name}.svg": svg for chart, svg in charts}
+    parts: dict[str, Any] = {
+        f"{chart.name}.{kind}": data for chart, files in charts for kind, data in files.items()
+    }
     for table, alignment in shown:
         latex = table.text.to_latex(index=False, escape=True, column_format=alignment)
         parts[f"{table.name}.tex"] = latex.translate(str.maketrans(_LATEX_SYMBOLS)).encode()
@@ -49,16 +54,16 @@ def write_report(results: Results, folder: PathLike) -> None:
     write_together(Path(folder), {REPORT: page.encode()})
 
 
-def notebook_html(results: Results) -> str:
+def notebook_html(results: Tables) -> str:
     """The findings and the first two tables."""
     shown = [(table, _alignment(table)) for table in islice(tables.tables(results), 2)]
-    return _render("notebook.html", findings=results.findings, tables=shown)
+    return _render("notebook.html", findings=findings(results), tables=shown)
 
 
 def _alignment(table: tables.Table) -> str:
     """For each column, "r" if it holds numbers and "l" if words."""
     return "".join(
-        "l" if cells.str.match(r"\s*[^-+\d\s]").mean() > 0.5 else "r"
+        "l" if cells.str.contains(r"^\s*[^-+–\d\s]|\[").mean() > 0.4 else "r"
         for _, cells in table.text.items()
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ppl_nbe_experiments.datasets.catalogue import find_entry
-from ppl_nbe_experiments.results.results import Results
+from ppl_nbe_experiments.results.tables import Tables
 
 COMPARABLE_WITHIN = 0.02
 """How far our product of marginals may be from the paper's, for the data to count as the same."""
@@ -41,14 +41,14 @@ def is_comparable(marginal: Any, published: Any) -> Any:
     return abs(marginal / published - 1) <= COMPARABLE_WITHIN
 
 
-def by_model(results: Results, column: str) -> pd.DataFrame:
+def by_model(results: Tables, column: str) -> pd.DataFrame:
     """One column of `models`, with a row a dataset and a column a model."""
     models = results.models
     wide = models.pivot(index="dataset", columns="model", values=column)
     return wide.reindex(index=results.datasets["dataset"], columns=models["model"].unique())
 
 
-def beside_published(results: Results) -> pd.DataFrame:
+def beside_published(results: Tables) -> pd.DataFrame:
     """Test log likelihoods: a row a dataset, with a column for each model and published method.
 
     Datasets of the paper also get `comparable`, by measurement, and the catalogue's `identity`.

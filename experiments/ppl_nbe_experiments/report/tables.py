@@ -7,14 +7,28 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ppl_nbe_experiments.datasets.catalogue import find_entry
-from ppl_nbe_experiments.report import tallies
-from ppl_nbe_experiments.report.findings import leading_baseline
+from ppl_nbe_experiments.report import glossary, tallies
 from ppl_nbe_experiments.report.published import beside_published
-from ppl_nbe_experiments.report.wording import count, duration, figure, fixed, times
-from ppl_nbe_experiments.results.results import Results
-from ppl_nbe_experiments.results.statistics import ALL_SIZES
+from ppl_nbe_experiments.report.wording import (
+    NO_ERROR,
+    count,
+    duration,
+    figure,
+    fixed,
+    interval,
+    times,
+)
+from ppl_nbe_experiments.results.layout import ALL_SIZES, POSED
+from ppl_nbe_experiments.results.tables import Tables
 
 MARKS = "* marks a gap that a paired t-test finds significant at 0.05."
+
+_FOOTNOTES = {
+    "[": "Brackets hold a 95% interval over queries and seeds.",
+    "*": MARKS,
+    "†": "† marks a mean over only some of the queries.",
+    "‡": "‡ marks an error from a reference that is not known to be exact.",
+}
 
 
 class Table(NamedTuple):
@@ -25,22 +39,24 @@ class Table(NamedTuple):
     caption: str
     numbers: pd.DataFrame
     text: pd.DataFrame
+    leading: bool = False
 
 
-def tables(results: Results) -> Iterator[Table]:
+def tables(results: Tables) -> Iterator[Table]:
     """Every table that these results have rows for."""
+    made: list[Table]
     if len(results.datasets) == 1:
-        makers = [models, engines, engines_by_size]
-        makers += [table_2, table_3] if results.datasets["entry"].any() else []
+        made = [models(results), engines(results), engines_by_size(results)]
+        made += [table_2(results), table_3(results)] if results.datasets["entry"].any() else []
     else:
-        makers = [table_2, model_wins, table_3, speed]
-    for make in [*makers, convergence, worst_errors, failures, datasets]:
-        if len((table := make(results)).numbers):
-            yield table
+        made = [errors(results), *errors_by_dataset(results)]
+        made += [make(results) for make in (table_2, model_wins, table_3, speed)]
+    made += [make(results) for make in (convergence, worst_errors, failures, datasets)]
+    return (table for table in made if len(table.numbers))
 
 
-def models(results: Results) -> Table:
-    pairs = leading_baseline(results.model_pairs)
+def models(results: Tables) -> Table:
+    pairs = tallies.leading(results.model_pairs)
     rows = results.models.merge(pairs, how="left")
     text = _text(
         rows,
@@ -52,66 +68,116 @@ def models(results: Results) -> Table:
             f"vs {next(iter(pairs['baseline']), 'nbe')}": lambda row: _gap(row, row.model),
             "learning time": lambda row: duration(row.learn_seconds),
             "size": lambda row: (
-                count(row.arcs, "arc") if row.arcs >= 0 else count(row.components, "component")
+                count(row.components, "component") if row.components > 0 else count(row.arcs, "arc")
             ),
         },
     )
     caption = f"Nats a test row, with a standard error; higher is better. Time is a fold's. {MARKS}"
-    return Table("models", "Models", caption, rows, text)
+    return Table("models", "Models", caption, rows, text, leading=True)
 
 
-def engines(results: Results) -> Table:
-    return _engines(results, results.totals.assign(size=ALL_SIZES), "engines", "Engines")
+def engines(results: Tables) -> Table:
+    table = _engines(results, results.totals.assign(size=ALL_SIZES), "engines", "Engines")
+    return table._replace(leading=True)
 
 
-def engines_by_size(results: Results) -> Table:
+def engines_by_size(results: Tables) -> Table:
     sized = results.summary if results.summary["size"].nunique() > 1 else results.summary[:0]
     return _engines(results, sized, "engines-by-size", "Engines, by the variables picked (n)")
 
 
-def _engines(results: Results, summary: pd.DataFrame, name: str, title: str) -> Table:
-    rows = _grouped(summary.merge(leading_baseline(results.pairs), how="left"), "scenario", "size")
-    due = rows["queries"] + rows["failed"] + rows["out_of_time"]
-    rows["due"] = due.groupby([rows["scenario"], rows["size"]]).transform("max")
-    known = rows["error_vs_truth"].notna().any()
-    # A mixture is held against itself even where the true answer is out of reach.
-    on_truth = rows["vs_exact"].where(rows["model"] == "true-network")
-    reach = on_truth.groupby([rows["scenario"], rows["size"]]).transform("max")
-    rows["with_error"] = rows["vs_exact"].clip(upper=reach)
+def _engines(results: Tables, summary: pd.DataFrame, name: str, title: str) -> Table:
+    pairs = tallies.judged(results, tallies.leading(results.pairs))
+    baseline, part = next(iter(pairs["baseline"]), "baseline"), ["task", "scenario", "size"]
+    rows = _grouped(tallies.attempted(summary).merge(pairs, how="left"), *part)
+    rows["due"] = _due(rows).groupby([rows[key] for key in part]).transform("max")
+    by_error = tallies.by_error(results, rows)
+    # On a table's several models every gap is in log probability, to match the column before it.
+    plain = rows[pairs.columns.intersection([*part, "dataset", "engine", "baseline"])]
+    plain = plain.merge(results.pairs, how="left").set_axis(rows.index)
+    for column in ("gap", "outcome"):
+        rows[column] = rows[column].where(by_error, plain[column])
+    rows["by_error"] = by_error
+
+    def versus(row: Any) -> str:
+        return _gap(row, row.engine, -1 if row.by_error else 1)
+
     columns: dict[str, Callable[[Any], str]] = {
-        "scenario": lambda row: row.scenario + (f", n={row.size}" if row.size else ""),
+        "queries": lambda row: _part(results, row) + (f", n={row.size}" if row.size else ""),
         "engine": lambda row: row.engine,
-        "answered": lambda row: (
-            f"{row.queries:,}" + (f" of {row.due:,}" if row.queries < row.due else "")
-        ),
-        "log P": lambda row: _partial(row.mean_log_prob, ".3f", row.due - row.queries),
-        "vs nbe": lambda row: _gap(row, row.engine),
-        "error": lambda row: _partial(
-            row.error_vs_truth if known else row.error_vs_exact,
-            ".4f",
-            row.due - row.with_error,
-        ),
-        "unconverged": lambda row: (
+        "answered": lambda row: _answered(row.queries, row.due),
+        "log P": lambda row: _marked(fixed(row.mean_log_prob), row.queries < row.due),
+        f"vs {baseline}": versus,
+        "error": lambda row: _error(row, row.with_error < row.due, row.estimated > 0),
+        "unconv.": lambda row: (
             "unchecked" if 0 < row.queries == row.unchecked else f"{row.unconverged or ''}"
         ),
-        "time/query": lambda row: duration(row.seconds_per_query),
-        "over nbe": lambda row: times(row.time_ratio),
+        "time": lambda row: duration(row.seconds_per_query),
+        f"over {baseline}": lambda row: times(row.time_ratio),
     }
-    caption = (
-        "log P: mean nats given to the test rows' values; higher is better. error: total variation "
-        f"from exact inference on {'the true network' if known else 'the same model'}. "
-        f"“vs nbe” and “over nbe” use only the queries that both answered. {MARKS}"
+    caption = f"error: {_error_meaning(results)} time: for one query."
+    if by_error.all():
+        del columns["log P"]
+        columns = {
+            key: columns[key] for key in ("queries", "engine", "answered", "error")
+        } | columns
+    else:
+        caption = f"log P: mean nats given to the test rows' values; higher is better. {caption}"
+    measure = "error" if by_error.all() else "log P, or else error" if by_error.any() else "log P"
+    caption += (
+        f" “vs {baseline}” is the gap in {measure} and “over {baseline}” the ratio of times, on the"
+        " queries that both answered."
     )
-    text = _text(rows, columns)
-    if any("†" in cell for cell in text.to_numpy().flat):
-        caption += " † marks a mean over only some of the queries."
-    return Table(name, title, caption, rows, text)
+    return _with_footnotes(Table(name, title, caption, rows, _text(rows, columns)))
 
 
-def table_2(results: Results) -> Table:
+def errors(results: Tables) -> Table:
+    """Each engine's mean error over the datasets that judge by error."""
+    totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
+    keys = ["task", "scenario", "engine"]
+    counts = totals.groupby(keys, sort=False)[["with_error", "estimated"]].sum()
+    rows = _grouped(tallies.mean_errors(totals, keys).join(counts, keys), "task", "scenario")
+    rows["due"] = _due(rows)
+    columns: dict[str, Callable[[Any], str]] = {
+        "queries": lambda row: _part(results, row),
+        "engine": lambda row: row.engine,
+        "answered": lambda row: _answered(row.queries, row.due),
+        "error": lambda row: _error(row, row.with_error < row.due, row.estimated > 0),
+        "time": lambda row: duration(row.seconds_per_query),
+    }
+    caption = f"Means over the datasets. error: {_error_meaning(results)} time: for one query."
+    if rows.loc[rows["scenario"] == POSED, "score"].notna().any():
+        columns["score"] = lambda row: fixed(row.score, ".1f")
+        caption += " score: 100 for the reference's marginals; 0 for uniform ones, or no answer."
+    table = Table("errors", "Error and time", caption, rows, _text(rows, columns), leading=True)
+    return _with_footnotes(table)
+
+
+def errors_by_dataset(results: Tables) -> Iterator[Table]:
+    """For each task, a row a dataset and a column an engine."""
+    totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
+    for task, part in totals.groupby("task", sort=False):
+        keys = ["dataset", "engine"]
+        counts = part.groupby(keys, sort=False)[["with_error", "estimated"]].sum()
+        rows = tallies.mean_errors(part, keys).join(counts, keys)
+        cells = [
+            _error(row, row.with_error < due, row.estimated > 0) or "–"
+            for row, due in zip(rows.itertuples(), _due(rows), strict=True)
+        ]
+        wide = rows.assign(cell=cells).pivot(index="dataset", columns="engine", values="cell")
+        wide = wide.reindex(index=rows["dataset"].unique(), columns=rows["engine"].unique())
+        text = wide.astype(object).where(wide.notna(), "").rename_axis(columns=None)
+        caption = f"Mean {glossary.error_unit(results, task)}. A dash is no answer."
+        title = f"Error on {task.upper()}, by dataset"
+        text = text.reset_index(allow_duplicates=True)
+        yield _with_footnotes(Table(f"errors-{task}", title, caption, rows, text))
+
+
+def table_2(results: Tables) -> Table:
     rows = beside_published(results)
+    rows = rows[rows.index.isin(results.models["dataset"])].copy()
     text = rows.map(lambda cell: fixed(cell, ".2f") if isinstance(cell, float) else _word(cell))
-    rivals = results.model_pairs.query("model == 'tree-network'").set_index("dataset")
+    rivals = results.model_pairs.query("model == 'tree-network' != baseline").set_index("dataset")
     for baseline, pairs in rivals.groupby("baseline", sort=False):
         rows[f"p, {baseline} against tree-network"] = pairs["p_value"]
         marks = pairs["outcome"].map({"worse": " ▲", "better": " ▽", "tie": ""})
@@ -126,18 +192,18 @@ def table_2(results: Results) -> Table:
             "and matches the paper if its identity is also “same”."
         )
     title = "Table 2: the models' likelihoods"
-    return Table("table-2", title, caption, rows.reset_index(), text.reset_index())
+    return Table("table-2", title, caption, rows.reset_index(), text.reset_index(), leading=True)
 
 
-def model_wins(results: Results) -> Table:
+def model_wins(results: Tables) -> Table:
     rows = tallies.model_wins(results).drop(columns="median_queries")
     caption = "Datasets on which the baseline has the higher test log likelihood."
     if {"nbe-paper", "tree-network"} <= {*results.models["model"]}:
         caption += " The paper, against WinMine: 23 of 50; significantly, 15 wins and 22 losses."
-    return Table("model-wins", "Models, head to head", caption, rows, _plain(rows))
+    return Table("model-wins", "Models, head to head", caption, rows, _plain(rows), leading=True)
 
 
-def table_3(results: Results) -> Table:
+def table_3(results: Tables) -> Table:
     rows = tallies.engine_wins(results)
     columns = {
         "wins": "wins",
@@ -146,30 +212,33 @@ def table_3(results: Results) -> Table:
         "significant_wins": "significant wins",
         "significant_losses": "significant losses",
     }
-    sized = _grouped(rows[rows["size"] != ALL_SIZES], "baseline", "scenario")
-    groups = sized.groupby(["baseline", "scenario", "engine"], sort=False)
+    sized = _grouped(rows[rows["size"] != ALL_SIZES], "baseline", "task", "scenario")
+    groups = sized.groupby(["baseline", "task", "scenario", "engine"], sort=False)
     text = groups.agg(
         **{title: (column, _one_per_size) for column, title in columns.items()},
         **{"datasets": ("datasets", _span), "median queries": ("median_queries", _span)},
     ).reset_index()
     caption = (
-        "Datasets on which the baseline gave the true values the higher mean log probability, on "
-        "the queries that both answered. A cell has a figure for each n. A failure "
-        "is a dataset on which the engine answered nothing; the paper counted those as wins."
+        "Datasets on which the baseline was the more accurate, on the queries that both answered: "
+        "by log probability on a table, and by error on one model. A cell has a figure for each n. "
+        "A failure is a dataset on which the engine answered nothing; the paper counted those as "
+        "wins."
     )
-    if results.pairs["error_outcome"].any():
-        caption += " On a known network, the winner has the lower error against the truth."
-    return Table("table-3", "Table 3: accuracy of inference", caption, rows, text)
+    if not results.datasets["entry"].any():
+        title, text = "Engines, head to head", text.drop(columns=columns["paper_wins_of_50"])
+        return Table("table-3", title, caption, rows, _tidy(text))
+    title = "Table 3: accuracy of inference"
+    return Table("table-3", title, caption, rows, _tidy(text), leading=True)
 
 
-def speed(results: Results) -> Table:
-    rows = _grouped(tallies.speed(results), "baseline", "scenario")
+def speed(results: Tables) -> Table:
+    rows = _grouped(tallies.speed(results), "baseline", "task", "scenario")
     text = _plain(rows.assign(**{c: rows[c].map(times) for c in ("least", "median", "most")}))
     caption = "Each engine's query time over the baseline's, on the queries that both answered."
     return Table("speed", "Speed of inference", caption, rows, text)
 
 
-def convergence(results: Results) -> Table:
+def convergence(results: Tables) -> Table:
     rows = tallies.reliability(results)
     text = _plain(rows.assign(error_vs_exact=rows["error_vs_exact"].map(lambda e: fixed(e, ".4f"))))
     caption = (
@@ -179,21 +248,25 @@ def convergence(results: Results) -> Table:
     return Table("convergence", "Convergence", caption, rows, text)
 
 
-def worst_errors(results: Results) -> Table:
-    columns = ["dataset", "engine", "scenario", "asked", "converged", "error_vs_exact"]
-    erring = results.queries.loc[results.queries["error_vs_exact"] > 1e-6, columns]
-    rows = erring.sort_values("error_vs_exact", ascending=False).drop_duplicates("engine")
+def worst_errors(results: Tables) -> Table:
+    columns = ["dataset", "engine", "task", "scenario", "asked", "converged", "error_vs_exact"]
+    erring = results.queries.loc[results.queries["error_vs_exact"] > NO_ERROR, columns]
+    rows = erring.sort_values("error_vs_exact", ascending=False).drop_duplicates(["engine", "task"])
+    rows = _grouped(rows, "task")
     text = _plain(rows.assign(error_vs_exact=rows["error_vs_exact"].map(figure)))
-    caption = "Each engine's furthest answer from exact inference on its own model."
+    caption = (
+        "Each engine's furthest answer from the reference on its own model; for marginals, in total"
+        " variation."
+    )
     return Table("worst-errors", "Largest errors", caption, rows, text)
 
 
-def failures(results: Results) -> Table:
+def failures(results: Tables) -> Table:
     rows = results.failures.astype({"queries": "Int64"})
     return Table("failures", "Failures", "What gave no answer, and why.", rows, _plain(rows))
 
 
-def datasets(results: Results) -> Table:
+def datasets(results: Tables) -> Table:
     rows = results.datasets.drop(columns="entry")
     if results.datasets["entry"].any():
         rows["credit"] = [key and find_entry(key).credit for key in results.datasets["entry"]]
@@ -201,14 +274,51 @@ def datasets(results: Results) -> Table:
     return Table("datasets", "Data", caption, rows, _plain(rows))
 
 
-def _partial(value: float, form: str, left_out: int) -> str:
-    return fixed(value, form) + ("†" if left_out and not math.isnan(value) else " ")
+def _error_meaning(results: Tables) -> str:
+    tasks = results.totals["task"].unique()
+    units = [glossary.error_unit(results, task) for task in tasks]
+    if len(tasks) > 1:
+        units = [f"{unit} for {task.upper()}" for task, unit in zip(tasks, units, strict=True)]
+    on_tables = (results.datasets["kind"] == "table").all()
+    reference = "each engine's own model" if on_tables else "the true model"
+    return f"{', '.join(units)}, against the reference on {reference}; lower is better."
 
 
-def _gap(row: Any, name: str) -> str:
+def _part(results: Tables, row: Any) -> str:
+    tasks, scenarios = ({*results.totals[key]} for key in ("task", "scenario"))
+    words = [row.task.upper()] * (tasks != {"mar"} or scenarios == {POSED})
+    return ", ".join(words + [row.scenario] * (scenarios != {POSED}))
+
+
+def _due(rows: pd.DataFrame) -> pd.Series:
+    return rows["queries"] + rows["failed"] + rows["out_of_time"]
+
+
+def _answered(queries: int, due: int) -> str:
+    return f"{queries:,}" + (f" of {due:,}" if queries < due else "")
+
+
+def _error(row: Any, partial: bool, estimated: bool) -> str:
+    text = interval(row.error, row.error_low, row.error_high)
+    return _marked(text + "‡" * bool(text and estimated), partial)
+
+
+def _marked(text: str, partial: bool) -> str:
+    return text and text + ("†" if partial else " ")
+
+
+def _with_footnotes(table: Table) -> Table:
+    cells = "".join(table.text.iloc[:, 1:].to_numpy().flat)
+    notes = [note for mark, note in _FOOTNOTES.items() if mark in cells]
+    return table._replace(caption=" ".join([table.caption, *notes]))
+
+
+def _gap(row: Any, name: str, sign: int = 1) -> str:
     if name == row.baseline or math.isnan(row.gap):
         return ""
-    return f"{row.gap:+.3f}" + (" " if row.outcome == "tie" else "*")
+    gap = sign * row.gap + 0.0
+    size = f"{gap:+.3f}" if sign > 0 else "0" if gap == 0 else "+-"[gap < 0] + figure(abs(gap), 2)
+    return size + (" " if row.outcome == "tie" else "*")
 
 
 def _one_per_size(values: pd.Series) -> str:
@@ -230,7 +340,14 @@ def _text(rows: pd.DataFrame, columns: dict[str, Callable[[Any], str]]) -> pd.Da
 
 
 def _plain(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.astype(object).map(_word).rename(columns=lambda name: name.replace("_", " "))
+    return _tidy(rows.astype(object).map(_word).rename(columns=lambda name: name.replace("_", " ")))
+
+
+def _tidy(text: pd.DataFrame) -> pd.DataFrame:
+    """Tasks in capitals, and no column for them if there is only the one."""
+    if "task" not in text or (text["task"] == "mar").all():
+        return text.drop(columns="task", errors="ignore")
+    return text.assign(task=text["task"].str.upper())
 
 
 def _word(cell: Any) -> str:

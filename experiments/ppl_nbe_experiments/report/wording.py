@@ -3,14 +3,8 @@
 import math
 from collections.abc import Iterable
 
-SCENARIO_TITLES = {
-    "marginal": "Marginal queries",
-    "single": "Single-variable conditionals",
-    "multiple": "Multiple-variable conditionals",
-    "few": "Few observations",
-    "many": "Many observations",
-    "unlikely": "Unlikely observations",
-}
+NO_ERROR = 1e-6
+"""A smaller error is rounding, in our arithmetic or in a file's digits."""
 
 
 def figure(value: float, digits: int = 3) -> str:
@@ -25,6 +19,19 @@ def figure(value: float, digits: int = 3) -> str:
     if 0 < value < 1e-4:
         return f"{value:.0e}"
     return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def interval(error: float, low: float, high: float) -> str:
+    """An error, with its interval if it has one.
+
+    Examples:
+        >>> interval(0.01234, 0.008, 0.019), interval(0.5, math.nan, math.nan), interval(1e-9, 0, 1)
+        ('0.012 [0.008, 0.019]', '0.5', '0')
+    """
+    if error < NO_ERROR:
+        return "0"
+    mean, *ends = (figure(value, 2) for value in (error, low, high))
+    return f"{mean} [{', '.join(ends)}]" if all(ends) and ends[0] != ends[1] else mean
 
 
 def fixed(value: float, form: str = ".3f") -> str:

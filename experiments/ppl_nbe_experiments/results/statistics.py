@@ -1,158 +1,233 @@
-"""From a row a query, or a row a test row, to means and paired comparisons."""
+"""From a row a query, or a row a test row, to means, intervals and paired comparisons."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
-ANSWERED, DECLINED, FAILED, OUT_OF_TIME = "answered", "declined", "failed", "out of time"
+from ppl_nbe_experiments.results.layout import (
+    ALL_SIZES,
+    ANSWERED,
+    BEST_FOUND,
+    DECLINED,
+    ESTIMATED,
+    FAILED,
+    OUT_OF_TIME,
+    QUERY,
+)
 
-BASELINES = ("nbe", "nbe-paper")
-"""The models and engines that all the others are compared with."""
-
-ALL_SIZES = 0
-"""The `size` of a row that pools a scenario's queries."""
+MIXTURES = ("nbe", "nbe-paper", "tree-mixture")
+"""Unless a baseline is named, all the others are compared with each of these that runs."""
 
 SIGNIFICANCE = 0.05
 _ROUNDING = 1e-6
-"""A smaller difference in log probability is two ways of computing one number."""
+"""A smaller difference in log probability or in error is two ways of computing one number."""
 
-_QUERY = ["dataset", "seed", "scenario", "size", "query"]
+_QUERY = ["dataset", "seed", *QUERY]
 
 
 def summarise_models(scores: pd.DataFrame) -> pd.DataFrame:
     """A row a dataset and model. Learning time is for one fold."""
-    models = scores.groupby(["dataset", "model"], sort=False).agg(
+    keys = ["dataset", "model"]
+    models = scores.groupby(keys, sort=False).agg(
         test_log_likelihood=("log_likelihood", "mean"),
         learn_seconds=("learn_seconds", "mean"),
-        spread=("log_likelihood", "std"),
         test_rows=("row", "nunique"),
         components=("components", "mean"),
         arcs=("arcs", "mean"),
     )
-    models.insert(2, "stderr", models.pop("spread") / np.sqrt(models["test_rows"]))
-    return models.reset_index()
+    return models.join(mean_and_stderr(scores, "log_likelihood", keys)["stderr"]).reset_index()
 
 
-def pair_models(scores: pd.DataFrame) -> pd.DataFrame:
+def pair_models(scores: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     """Each model against each baseline, on the same test rows."""
-    paired = _against_baselines(scores, "model", ["dataset", "seed", "row"], ["log_likelihood"])
+    baselines = _baselines(scores["model"].unique(), wanted)
+    keys = ["dataset", "seed", "row"]
+    paired = _against(baselines, scores, "model", keys, ["log_likelihood"])
     return paired_test(paired, "log_likelihood", ["dataset", "baseline", "model"]).reset_index()
 
 
 def summarise_queries(queries: pd.DataFrame) -> pd.DataFrame:
-    """A row an engine, scenario and size. `queries` counts those answered, and means are theirs."""
+    """A row an engine, task, scenario and size. Means are over the queries that it answered."""
     answered = queries["status"] == ANSWERED
+    failed = queries["status"].isin([DECLINED, FAILED])
     counted = queries.assign(
         answered=answered,
         unconverged=~queries["converged"].fillna(True),
         unchecked=answered & queries["converged"].isna(),
-        failed=queries["status"].isin([DECLINED, FAILED]),
+        failed=failed,
         out_of_time=queries["status"] == OUT_OF_TIME,
         ruled_out=np.isneginf(queries["log_prob"]),
+        estimated=queries["reference"].isin([ESTIMATED, BEST_FOUND]),
+        doubt=queries["reference_uncertainty"].where(queries["reference"] == ESTIMATED),
+        score=queries["score"].mask(failed & (queries["task"] == "mar"), 0.0),
     )
-    groups = counted.groupby(["dataset", "engine", "model", "scenario", "size"], sort=False)
-    summary = groups.agg(
+    keys = ["dataset", "task", "engine", "model", "scenario", "size"]
+    summary = counted.groupby(keys, sort=False).agg(
         queries=("answered", "sum"),
+        **{name: (name, "mean") for name in ("error_vs_exact", "error_vs_truth", "score")},
+        **{name: (name, "sum") for name in ("unconverged", "unchecked", "ruled_out", "estimated")},
+        **{name: (name, "sum") for name in ("failed", "out_of_time")},
         mean_log_prob=("log_prob", "mean"),
-        error_vs_exact=("error_vs_exact", "mean"),
-        error_vs_truth=("error_vs_truth", "mean"),
         vs_exact=("error_vs_exact", "count"),
-        unconverged=("unconverged", "sum"),
-        unchecked=("unchecked", "sum"),
-        ruled_out=("ruled_out", "sum"),
-        failed=("failed", "sum"),
-        out_of_time=("out_of_time", "sum"),
+        reference_uncertainty=("doubt", "mean"),
         setup_seconds=("setup_seconds", "mean"),
         seconds_per_query=("seconds", "mean"),
     )
-    return summary.astype({"unconverged": int}).reset_index()
+    return summary.astype({"unconverged": int}).join(summarise_errors(queries, keys)).reset_index()
 
 
-def pair_engines(queries: pd.DataFrame) -> pd.DataFrame:
+def summarise_errors(queries: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The mean `error`, its 95% interval over queries and seeds, and how many errors are known."""
+    errors = mean_and_stderr(queries, "error", keys)
+    reach = stdtrit(errors["freedom"], 1 - SIGNIFICANCE / 2) * errors["stderr"]
+    return with_interval(errors["mean"], reach).assign(with_error=errors["count"])
+
+
+def with_interval(mean: pd.Series, reach: pd.Series) -> pd.DataFrame:
+    """A mean error and its interval. Errors are skewed and not negative, so the interval is even
+    on a logarithmic scale: the mean, divided and multiplied by exp(reach / mean).
+    """
+    factor = np.exp((reach / mean).mask(reach == 0, 0.0))
+    return pd.DataFrame({"error": mean, "error_low": mean / factor, "error_high": mean * factor})
+
+
+def mean_and_stderr(frame: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:
+    """For each group: the `count`, the `mean`, its `stderr`, and that one's degrees of `freedom`.
+
+    Values from one test row are not independent, and nor are those from one seed. So the variance
+    is clustered by row, and gains what the seeds differ by beyond their own noise, as in Cameron,
+    Gelbach and Miller's two-way clustering. The degrees of freedom are Satterthwaite's. With one
+    seed and as many values from every row, this is the standard error of the rows' means.
+    """
+    groups = frame.groupby(keys, sort=False)
+    result = groups[value].agg(["count", "mean"])
+    known = frame[["row", "seed"]].assign(
+        group=groups.ngroup(), residual=frame[value] - groups[value].transform("mean")
+    )[frame[value].notna()]
+
+    def clustered(*by: str) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of the mean, NaN from one cluster; and the clusters less one."""
+        sums = known.groupby(["group", *by])["residual"].sum().groupby("group").agg(["var", "size"])
+        variance, clusters = sums.reindex(range(len(result))).to_numpy(float).T
+        return variance * clusters / result["count"].to_numpy() ** 2, clusters - 1
+
+    (by_row, rows), (by_seed, seeds) = clustered("row"), clustered("seed")
+    beyond = np.fmax(by_seed - clustered("row", "seed")[0], 0)
+    variance = np.where(rows > 0, by_row + beyond, by_seed)
+    with np.errstate(all="ignore"):
+        pooled = variance**2 / (by_row**2 / rows + beyond**2 / np.fmax(seeds, 1))
+    freedom = np.where(rows > 0, np.where(beyond > 0, pooled, rows), seeds)
+    stderr = np.where(np.isfinite(result["mean"]), np.sqrt(variance), np.nan)
+    return result.assign(stderr=stderr, freedom=freedom)
+
+
+def pair_engines(queries: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
     """Each engine against each baseline, on the queries that both answered.
 
-    Where the true network's answer is known for most of them, `error_outcome` judges the pair by
-    error against it, which takes far fewer queries to tell two engines apart.
+    One test is of log probability. The other is of `error`, where that is known for most of them.
     """
-    answered = queries.assign(closeness=-queries["error_vs_truth"])[queries["status"] == ANSWERED]
-    paired = _against_baselines(answered, "engine", _QUERY, ["log_prob", "closeness", "seconds"])
+    baselines = _baselines(queries["engine"].unique(), [baseline] if baseline else [])
+    answered = queries.assign(closeness=-queries["error"])[queries["status"] == ANSWERED]
+    paired = _against(baselines, answered, "engine", _QUERY, ["log_prob", "closeness", "seconds"])
     paired = pd.concat([paired, paired.assign(size=ALL_SIZES)], ignore_index=True)
-    keys = ["dataset", "baseline", "engine", "scenario", "size"]
-    tests = paired_test(paired, "log_prob", keys)
+    keys = ["dataset", "baseline", "engine", "task", "scenario", "size"]
+    tests, errors = (paired_test(paired, value, keys) for value in ("log_prob", "closeness"))
+    both = paired.groupby(keys, sort=False).size()
+    errors = errors.where(errors["pairs"] >= both / 2)
 
     both_timed = paired.dropna(subset=["seconds", "baseline_seconds"])
     times = both_timed.groupby(keys)[["seconds", "baseline_seconds"]].sum()
-    tests["time_ratio"] = times["seconds"] / times["baseline_seconds"]
-
-    both_checked = paired.dropna(subset=["closeness", "baseline_closeness"])
-    errors = paired_test(both_checked, "closeness", keys).reindex(tests.index)
-    errors = errors.where(errors["pairs"] >= tests["pairs"] / 2)
-    return tests.assign(error_gap=-errors["gap"], error_outcome=errors["outcome"]).reset_index()
+    return tests.assign(
+        pairs=both,
+        time_ratio=times["seconds"] / times["baseline_seconds"],
+        error_gap=-errors["gap"],
+        **{f"error_{name}": errors[name] for name in ("gap_stderr", "p_value", "outcome")},
+    ).reset_index()
 
 
 def paired_test(paired: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:
     """The mean of `value` less the baseline's, and a two-tailed paired t-test of that gap.
 
-    Queries from one test row are not independent, so the standard error is clustered by row.
-    Where every row has as many queries, that is the paired t-test on the rows' means.
     `outcome` is "better", "worse" or "tie", from the side of the one that is not the baseline.
     """
-    gaps = paired[value] - paired[f"baseline_{value}"]
-    frame = paired.assign(gap=gaps.where(gaps.abs() > _ROUNDING, 0.0))
-    tests = frame.groupby(keys, sort=False).agg(
-        pairs=("gap", "size"), baseline_mean=(f"baseline_{value}", "mean"), gap=("gap", "mean")
-    )
-    frame["residual"] = frame["gap"] - frame.groupby(keys, sort=False)["gap"].transform("mean")
-    by_row = frame.groupby([*keys, "row"], sort=False)["residual"].sum().groupby(keys, sort=False)
-    rows = by_row.size().reindex(tests.index)
-    stderr = (by_row.std() * np.sqrt(rows) / tests["pairs"]).reindex(tests.index)
-    stderr = stderr.where(np.isfinite(tests["gap"]))
-    p_value = 2 * stdtr(rows - 1, -(tests["gap"] / stderr).abs())
-    tests = tests.assign(gap_stderr=stderr, p_value=p_value.mask(tests["gap"] == 0, 1.0))
-    decided = (tests["p_value"] < SIGNIFICANCE) | np.isinf(tests["gap"])
-    return tests.assign(
-        outcome=np.where(decided, np.where(tests["gap"] > 0, "better", "worse"), "tie")
+    ours, theirs = paired[value], paired[f"baseline_{value}"]
+    gaps = (ours - theirs).mask(ours == theirs, 0.0)
+    frame = paired.assign(gap=gaps.mask(gaps.abs() <= _ROUNDING, 0.0))
+    tests = mean_and_stderr(frame, "gap", keys)
+    gap = tests["mean"]
+    p_value = (2 * stdtr(tests["freedom"], -(gap / tests["stderr"]).abs())).mask(gap == 0, 1.0)
+    decided = (p_value < SIGNIFICANCE) | np.isinf(gap)
+    outcome = np.where(decided, np.where(gap > 0, "better", "worse"), "tie")
+    return pd.DataFrame(
+        {
+            "pairs": tests["count"],
+            "baseline_mean": frame.groupby(keys, sort=False)[f"baseline_{value}"].mean(),
+            "gap": gap,
+            "gap_stderr": tests["stderr"],
+            "p_value": p_value,
+            "outcome": np.where(tests["count"] > 0, outcome, ""),
+        }
     )
 
 
 def trace_curves(queries: pd.DataFrame) -> pd.DataFrame:
-    """Error and time for each engine and effort, on the queries that all had time for.
+    """Error and time for each engine and effort, on the queries that the curves' points were due.
 
-    A point that ran out of time on most of its queries is left out, so that it does not thin out
-    the others.
+    Each point is a mean over those that it answered, and counts the rest.
     """
-    point = ["dataset", "scenario", "engine", "effort"]
-    traced = queries["dataset"].isin(queries.loc[queries["effort"] != "", "dataset"])
-    tried = queries.assign(tried=queries["status"] != OUT_OF_TIME)[traced]
-    due = tried[tried["effort"] != ""].drop_duplicates(_QUERY)[_QUERY]
-    tried = tried.merge(due)
-    tried = tried[tried.groupby(point)["tried"].transform("mean") >= 0.5]
-    shared = tried[tried.groupby(_QUERY)["tried"].transform("all")]
-    curves = shared.assign(failed=shared["status"] != ANSWERED).groupby(point, sort=False)
-    return curves.agg(
-        queries=("query", "size"),
-        failed=("failed", "sum"),
-        mean_log_prob=("log_prob", "mean"),
-        error_vs_exact=("error_vs_exact", "mean"),
-        error_vs_truth=("error_vs_truth", "mean"),
-        seconds_per_query=("seconds", "mean"),
-    ).reset_index()
+    due = queries.loc[queries["effort"] != "", _QUERY].drop_duplicates()
+    asked = queries.merge(due)
+    asked = asked.assign(
+        failed=asked["status"].isin([DECLINED, FAILED]), out_of_time=asked["status"] == OUT_OF_TIME
+    )
+    point = ["dataset", "task", "scenario", "engine", "effort"]
+    curves = (
+        asked.assign(tried=~asked["out_of_time"])
+        .groupby(point, sort=False)
+        .agg(
+            queries=("tried", "sum"),
+            failed=("failed", "sum"),
+            out_of_time=("out_of_time", "sum"),
+            mean_log_prob=("log_prob", "mean"),
+            error_vs_exact=("error_vs_exact", "mean"),
+            error_vs_truth=("error_vs_truth", "mean"),
+            seconds_per_query=("seconds", "mean"),
+        )
+    )
+    return curves.join(summarise_errors(asked, point)).reset_index() if len(asked) else asked
 
 
 def count_failures(queries: pd.DataFrame) -> pd.DataFrame:
-    """The queries that got no answer, by reason. Reasons that differ only in numbers are one."""
-    missed = queries[queries["status"] != ANSWERED]
-    kind = missed["reason"].astype(str).str.replace(r"[\d,.e+]*\d|'[^']*'", "", regex=True)
-    groups = missed.assign(kind=kind).groupby(["dataset", "engine", "status", "kind"], sort=False)
-    counts = groups.agg(queries=("reason", "size"), reason=("reason", "first")).reset_index()
-    return counts.drop(columns="kind").rename(columns={"engine": "method"})
+    """The queries that got no answer, by reason. Reasons that differ only in numbers are one.
+
+    A point on a curve is listed if it ran out of time; what it declines, its engine declines too.
+    """
+    listed = (queries["effort"] == "") | (queries["status"] != DECLINED)
+    missed = queries[(queries["status"] != ANSWERED) & listed]
+    missed = missed.assign(
+        method=(missed["engine"] + " " + missed["effort"]).str.strip(),
+        kind=missed["reason"].astype(str).str.replace(r"[\d,.e+]*\d|'[^']*'", "", regex=True),
+    )
+    groups = missed.groupby(["dataset", "method", "status", "kind"], sort=False)
+    counts = groups.agg(queries=("reason", "size"), reason=("reason", "first"))
+    return counts.reset_index().drop(columns="kind")
 
 
-def _against_baselines(
-    frame: pd.DataFrame, who: str, keys: list[str], values: list[str]
+def _baselines(present: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """The first that is wanted; else the mixtures; else BP, which does every task; else any."""
+    present = list(present)
+    named, mixtures = ([name for name in names if name in present] for names in (wanted, MIXTURES))
+    return named[:1] or mixtures or (["bp"] if "bp" in present else present[:1])
+
+
+def _against(
+    baselines: list[str], frame: pd.DataFrame, who: str, keys: list[str], values: list[str]
 ) -> pd.DataFrame:
-    """Each row beside the row of each baseline that has the same keys."""
+    """Each row beside the row of each baseline that has the same keys, in the baselines' order."""
     names = {who: "baseline"} | {value: f"baseline_{value}" for value in values}
-    baselines = frame.loc[frame[who].isin(BASELINES), [*keys, *names]].rename(columns=names)
-    others = frame[list(dict.fromkeys([*keys, "row", *names]))]
-    return others.merge(baselines, on=keys).sort_values("baseline", kind="stable")
+    theirs = frame.loc[frame[who].isin(baselines), [*keys, *names]].rename(columns=names)
+    paired = frame[list(dict.fromkeys([*keys, "row", *names]))].merge(theirs, on=keys)
+    order = {name: place for place, name in enumerate(baselines)}
+    return paired.sort_values("baseline", key=lambda column: column.map(order), kind="stable")

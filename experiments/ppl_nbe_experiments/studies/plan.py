@@ -1,6 +1,8 @@
 """A study file: what it may say, and a one-line error for what it may not."""
 
 import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,11 +12,21 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.runtime.files import PathLike
-from ppl_nbe_experiments.harness.contestants import NETWORK, Contestant, built_in
+from ppl_nbe_experiments.datasets.problems import SAMPLES
+from ppl_nbe_experiments.harness.cells import Plan
+from ppl_nbe_experiments.harness.contestants import (
+    ENGINE_NAMES,
+    NETWORK,
+    OWN,
+    Contestant,
+    built_in,
+)
 from ppl_nbe_experiments.harness.learners import make_learner
 from ppl_nbe_experiments.harness.measuring import Budget
-from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, SIZES, Scenario
+from ppl_nbe_experiments.harness.references import REFERENCE_SECONDS
+from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, Asking, scenario_name
 
+Scenario = Annotated[str, BeforeValidator(scenario_name)]
 Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(gt=0)]
 
@@ -33,6 +45,13 @@ class _Section(BaseModel):
         return given
 
 
+class QueryPlan(_Section):
+    """Without `ask`, every marginal is asked for."""
+
+    ask: list[str | int] | str | int = []
+    given: dict[str, Any] = {}
+
+
 class DatasetPlan(_Section):
     """`source` is a name from the catalogue, a file, or a pattern for either."""
 
@@ -43,6 +62,7 @@ class DatasetPlan(_Section):
     continuous: list[str] | Literal["all"] | None = None
     bins: Annotated[int, Field(ge=2)] | None = None
     ties: Literal["separate", "paper"] | None = None
+    queries: list[QueryPlan] | None = None
 
 
 class LearnerPlan(_Section):
@@ -50,24 +70,24 @@ class LearnerPlan(_Section):
     options: dict[str, Any] = {}
 
 
-def _for_all_scenarios(given: Any) -> Any:
-    return given if isinstance(given, dict) else dict.fromkeys(SCENARIOS, given)
-
-
 class BudgetPlan(_Section):
     rows: Count | None = None
-    work: Annotated[dict[Scenario, Amount], BeforeValidator(_for_all_scenarios)] | None = None
+    work: dict[Scenario, Amount] | Amount | None = None
     seconds: Amount | None = None
 
-    def over(self, budget: Budget) -> Budget:
+    def over(self, budget: Budget, scenarios: Sequence[str]) -> Budget:
         """That budget, with the limits that are set here in place of its own."""
-        return replace(budget, **self.model_dump(include={*vars(budget)}, exclude_none=True))
+        limits = self.model_dump(include={*vars(budget)}, exclude_none=True)
+        if isinstance(self.work, float):
+            limits["work"] = dict.fromkeys(scenarios, self.work)
+        return replace(budget, **limits)
 
 
 class EnginePlan(BudgetPlan):
     use: str | None = None
     model: str | None = None
     options: dict[str, Any] = {}
+    dial: Annotated[dict[str, list[Any]], Field(max_length=1)] | None = None
 
 
 def _by_name(given: Any) -> Any:
@@ -80,7 +100,7 @@ def _as_source(given: Any) -> Any:
     return {"source": given} if isinstance(given, str) else given
 
 
-class Plan(_Section):
+class Study(_Section):
     """The keys of a study file. docs/studies.md describes each."""
 
     title: str = ""
@@ -89,68 +109,121 @@ class Plan(_Section):
     ]
     learners: Annotated[dict[str, LearnerPlan], BeforeValidator(_by_name)] = {}
     engines: Annotated[dict[str, EnginePlan], BeforeValidator(_by_name)] = {}
+    baseline: str | None = None
+    tasks: Annotated[list[Literal["mar", "pr", "map", "mmap"]], Field(min_length=1)] | None = None
     scenarios: Annotated[list[Scenario], Field(min_length=1)] | None = None
-    sizes: Annotated[list[Count], Field(min_length=1)] = list(SIZES)
+    sizes: Annotated[list[Count], Field(min_length=1)] | None = None
+    queries: list[QueryPlan] = []
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     budget: BudgetPlan = BudgetPlan()
+    reference_seconds: Amount = REFERENCE_SECONDS
     joint_cells: Count = JOINT_CELLS
-    samples: Annotated[int, Field(ge=10)] = 5_000
+    samples: Annotated[int, Field(ge=10)] = SAMPLES
     curves: bool = False
 
-    def estimator(self, name: str, seed: int) -> Any:
-        """The unfitted learner of this name: one of the study's, else a built-in one."""
-        learner = self.learners.get(name, LearnerPlan())
-        return make_learner(learner.use or name, seed, learner.options)
+    def plan(self, dataset: DatasetPlan, own: Sequence[Contestant] = ()) -> Plan:
+        """What to run on one of its datasets. `own` are the engines that the caller adds."""
+        queries = self.queries if dataset.queries is None else dataset.queries
+        pairs = [(query.ask, query.given) for query in queries]
+        scenarios = [*SCENARIOS, *(self.scenarios or ())]
+        shared = self.budget.over(Budget(), scenarios)
+        return Plan(
+            self.contestants(own),
+            {name: (each.use or name, each.options) for name, each in self.learners.items()},
+            Asking(self.tasks, self.scenarios, self.sizes, pairs, self.joint_cells),
+            self.seeds,
+            shared,
+            {name: engine.over(shared, scenarios) for name, engine in self.engines.items()},
+            self.samples,
+            self.curves,
+            self.reference_seconds,
+        )
 
-    def contestant(self, name: str) -> Contestant:
-        engine = self.engines[name]
-        base = built_in(engine.use or name)
+    def contestants(self, own: Sequence[Contestant]) -> list[Contestant]:
+        """The file's engines, and those of the caller's that it does not mention."""
+        offered = {each.name: each for each in own}
+        contestants = []
+        for name, engine in self.engines.items():
+            with _naming(f"engines.{name}"):
+                contestants.append(self._contestant(name, engine, offered))
+        mentioned = {*self.engines, *(engine.use for engine in self.engines.values())}
+        return contestants + [each for each in own if each.name not in mentioned]
+
+    def check(self, own: Sequence[Contestant]) -> None:
+        """Refuse what would fail later, or have no effect."""
+        for name in self.learners:
+            with _naming(f"learners.{name}"):
+                self._require_learner(name)
+        names = [*(each.name for each in self.contestants(own)), *self.learners]
+        if not names:
+            raise InputError("a study needs the key 'learners' or the key 'engines'")
+        if self.baseline not in (None, *names):
+            raise InputError(f"baseline: {self.baseline!r} is not one of {listing(names, 30)}")
+        asking = self.model_fields_set & {"tasks", "scenarios", "sizes", "queries", "curves"}
+        if asking and not (self.engines or own):
+            raise InputError(f"{min(asking)}: it has no effect on a study with no engines")
+
+    def _contestant(
+        self, name: str, engine: EnginePlan, offered: Mapping[str, Contestant]
+    ) -> Contestant:
+        use = engine.use or name
+        if use in offered:
+            base = offered[use]
+        elif use in self.learners and use not in ENGINE_NAMES:
+            base = replace(built_in("marginal"), model=use, about=f"Exact answers from {use}")
+        else:
+            base = built_in(use)
         known = [option for option in base.option_names() if option != "seed"]
-        if unknown := [option for option in engine.options if option not in known]:
+        if unknown := [
+            each for each in [*engine.options, *(engine.dial or ())] if each not in known
+        ]:
             raise InputError(f"unknown option {unknown[0]!r}; it takes {listing(known) or 'none'}")
-        contestant = replace(
+        if engine.dial and not self.curves:
+            raise InputError("a dial has no effect without `curves = true`")
+        if (model := engine.model or base.model) not in (NETWORK, OWN):
+            self._require_learner(model)
+        changes = [f"{option}={value}" for option, value in engine.options.items()]
+        changes += [f"the model {model}"] * (model != base.model)
+        changed = f"{base.about or use}, with {', '.join(changes)}" if changes else base.about
+        return replace(
             base,
             name=name,
-            model=engine.model or base.model,
+            model=model,
             options={**base.options, **engine.options},
             row_share=1.0 if engine.rows else base.row_share,
+            dial=base.dial if engine.dial is None else next(iter(engine.dial.items()), ("", ())),
+            about=changed or ("" if use == name else f"{use}, under another name"),
         )
-        if contestant.model != NETWORK:
-            self.estimator(contestant.model, 0)
-        return contestant
 
-    def budget_of(self, name: str) -> Budget:
-        shared = self.budget.over(Budget())
-        return self.engines.get(name, BudgetPlan()).over(shared)
+    def _require_learner(self, name: str) -> None:
+        learner = self.learners.get(name, LearnerPlan())
+        make_learner(learner.use or name, 0, learner.options)
 
 
-def read_plan(path: PathLike) -> Plan:
+def read_plan(path: PathLike, own: Sequence[Contestant] = ()) -> Study:
     """Read and check a study file, before anything is run. Nothing in the file is run as code."""
     try:
-        plan = Plan.model_validate(tomllib.loads(Path(path).read_text("utf-8-sig")))
-        _check_names(plan)
+        study = Study.model_validate(tomllib.loads(Path(path).read_text("utf-8-sig")))
+        study.check(own)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: TOML is UTF-8 text, and this is not; save it as UTF-8"
+        ) from error
     except ValidationError as error:
         raise InputError(f"{path}: {_first_fault(error)}") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
-    return plan if plan.title else plan.model_copy(update={"title": Path(path).stem})
+    return study if study.title else study.model_copy(update={"title": Path(path).stem})
 
 
-def _check_names(plan: Plan) -> None:
-    if not plan.learners and not plan.engines:
-        raise InputError("a study needs the key 'learners' or the key 'engines'")
-    checks: list[tuple[str, Any, Any]] = [
-        ("learners", plan.learners, lambda name: plan.estimator(name, 0)),
-        ("engines", plan.engines, plan.contestant),
-    ]
-    for section, names, check in checks:
-        for name in names:
-            try:
-                check(name)
-            except InputError as error:
-                raise InputError(f"{section}.{name}: {error}") from error
+@contextmanager
+def _naming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
 
 
 def _first_fault(error: ValidationError) -> str:

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import ppl_nbe as nbe
 from ppl_nbe.errors import InputError, listing
-from ppl_nbe_baselines.networks.network import Network
 from ppl_nbe_experiments.datasets.catalogue import Entry, catalogue, find_entry
-from ppl_nbe_experiments.datasets.problems import BUNDLED, open_source, short_name, with_options
-from ppl_nbe_experiments.datasets.protocol import Dataset
+from ppl_nbe_experiments.datasets.problems import (
+    BUNDLED,
+    Subject,
+    open_source,
+    short_name,
+    with_options,
+)
 from ppl_nbe_experiments.studies.plan import DatasetPlan
 
 
@@ -29,13 +33,13 @@ class Source:
     @property
     def entry(self) -> str:
         """Its key in the catalogue, unless the study changes its protocol."""
-        published = self.plan.model_fields_set <= {"source", "name"}
+        published = self.plan.model_fields_set <= {"source", "name", "queries"}
         return self.origin.key if isinstance(self.origin, Entry) and published else ""
 
-    def open(self) -> Dataset | Network:
+    def open(self) -> Subject:
         origin = self.origin
         source = origin.read(self.data) if isinstance(origin, Entry) else open_source(origin)
-        options = self.plan.model_dump(exclude={"source", "name", "test"})
+        options = self.plan.model_dump(exclude={"source", "name", "test", "queries"})
         test = nbe.read_table(self.files[-1]) if self.plan.test else None
         return with_options(source, test=test, **options)
 

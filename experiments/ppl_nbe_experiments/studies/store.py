@@ -4,10 +4,12 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 from ppl_nbe.runtime.files import replacing
+from ppl_nbe_experiments.harness.cells import Cell
 from ppl_nbe_experiments.results.layout import FORMAT_VERSION
-from ppl_nbe_experiments.studies.cells import Cell, Files
+from ppl_nbe_experiments.studies.packing import Files
 
 _HEADER = "cell.json"
 
@@ -28,7 +30,12 @@ class Store:
             return False
 
     def save(self, cell: Cell, files: Files) -> None:
-        header = {"version": FORMAT_VERSION, "labels": cell.labels, "settings": cell.settings}
+        header: dict[str, Any] = {
+            "version": FORMAT_VERSION,
+            "labels": cell.labels,
+            "settings": cell.settings,
+        }
+        header["needs"] = [need.digest for need in cell.needs]
         with replacing(self._path(cell)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             archive.writestr(_HEADER, json.dumps(header, indent=2, default=str))
             for name, content in files.items():

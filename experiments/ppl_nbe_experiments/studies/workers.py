@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 from joblib import cpu_count
 
 from ppl_nbe.errors import InputError, listing
-from ppl_nbe_experiments.results.provenance import code_digest
+from ppl_nbe_experiments.harness.provenance import code_digest
 
 
 class Workers(NamedTuple):
-    """An executor, and how many cells it can run at once."""
+    """An executor, and how many cells it can run at once. Asking that raises if it is lost."""
 
     executor: Executor
     capacity: Callable[[], int]
@@ -61,7 +61,17 @@ def cluster_workers(address: str) -> Iterator[Workers]:
             raise InputError(f"install this same copy of ppl-nbe on the workers {listing(others)}")
         # A cell carries its data by design.
         warnings.filterwarnings("ignore", "Sending large graph")
-        yield Workers(client.get_executor(pure=False), lambda: max(1, len(client.nthreads())))
+
+        def capacity() -> int:
+            with suppress(OSError, AttributeError):
+                if client.status == "running":
+                    return max(1, len(client.nthreads()))
+            raise InputError(
+                f"lost the Dask scheduler at {address}; the finished cells are kept, "
+                "so run the study again to go on"
+            )
+
+        yield Workers(client.get_executor(pure=False), capacity)
 
 
 class _Processes(ThreadPoolExecutor):

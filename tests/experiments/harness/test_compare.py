@@ -8,7 +8,7 @@ from scipy.stats import ttest_rel
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments import Contestant, Dataset, compare
-from ppl_nbe_experiments.harness import learners, measuring
+from ppl_nbe_experiments.harness import learners, measuring, references
 from ppl_nbe_experiments.report.wording import times
 from small_problems import clustered_table, command, diamond
 
@@ -77,7 +77,7 @@ def test_pooled_sizes_get_the_standard_error_of_their_own_mean(results):
 
 def test_forward_sampling_is_set_against_each_gibbs_setting(results):
     marginal = results.queries.query("scenario == 'marginal'")
-    error = marginal.groupby("engine")["error_vs_exact"].mean()
+    error = marginal.groupby("engine")["error"].mean()
     [finding] = [finding for finding in results.findings if "forward sampling" in finding]
     for engine in ("gibbs", "gibbs-1x1k"):
         assert f"{engine} had {times(error[engine] / error['weighting'])} its error" in finding
@@ -197,7 +197,7 @@ def test_on_a_network_every_engine_is_held_against_the_truth():
     assert list(results.summary["scenario"].unique()) == ["few", "many", "unlikely"]
 
     pairs = results.pairs.query("engine == 'exact' and size == 1").set_index("scenario")
-    errors = results.totals.query("engine == 'nbe'").set_index("scenario")["error_vs_truth"]
+    errors = results.totals.query("engine == 'nbe'").set_index("scenario")["error"]
     np.testing.assert_allclose(pairs["error_gap"], -errors)
 
     curves = results.curves.groupby(["engine", "effort"], sort=False)["error_vs_truth"].mean()
@@ -207,11 +207,12 @@ def test_on_a_network_every_engine_is_held_against_the_truth():
     assert set(results.curves["queries"]) == {5}
 
 
-def test_a_network_too_large_for_exact_inference_is_scored_by_log_probability(monkeypatch):
+def test_a_network_too_large_for_any_reference_is_scored_by_log_probability(monkeypatch):
     def decline(self, query):
         raise nbe.Declined("too large")
 
     monkeypatch.setattr(bn.Exact, "answer", decline)
+    monkeypatch.setattr(references, "strongest", lambda model, time_limit: bn.Exact(model))
     results = compare(diamond(), engines=["bp"], samples=100, **QUICK)
     assert results.summary["error_vs_truth"].isna().all()
     assert results.summary["mean_log_prob"].notna().all()
@@ -308,6 +309,20 @@ def test_what_a_learner_loads_on_its_first_fit_is_off_the_clock(monkeypatch):
         (["models.csv", "--out", "."], "would overwrite the input"),
         (["iris", "--out", "."], "models.csv, which is not from an earlier run"),
         (["diamond.bif", "--continuous", "A"], "applies to a table"),
+        (["diamond.bif", "--separator", ";"], "applies to a table"),
+        (["iris", "--task", "mpe"], "tasks are"),
+        (["iris", "--task", "pr", "--scenario", "marginal"], "'pr' needs a scenario"),
+        (["iris", "--scenario", "30"], "from 0 to below 1"),
+        (["iris", "--scenario", "posed"], "applies to a network"),
+        (["iris", "--size", "2", "--size", "9"], "sizes run from 1"),
+        (["iris", "--samples", "100"], "samples applies to a Bayesian network"),
+        (["iris", "--recipe", "paper", "--effort", "2"], "not to the paper's recipe"),
+        (["iris", "--baseline", "gibs"], "unknown engine 'gibs'"),
+        (["iris", "--engine", "absent.module:Mine"], "cannot import the engine"),
+        (["iris", "iris"], "two sources are called 'iris'"),
+        (["diamond.bif", "--query", "A | E=yes"], "query 1: "),
+        (["diamond.bif", "--query", "A | D"], "--query takes"),
+        (["diamond.bif", "--query", "A | D=yes", "--size", "2"], "sizes apply to a scenario"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, cause, tmp_path, monkeypatch, capsys):

@@ -1,16 +1,17 @@
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pytest
 
 from ppl_nbe_experiments import Dataset
-from ppl_nbe_experiments.datasets.problems import make_problem
+from ppl_nbe_experiments.datasets.problems import make_problem, open_source
 from ppl_nbe_experiments.harness.measuring import Budget
-from ppl_nbe_experiments.harness.workload import Group, Workload
+from ppl_nbe_experiments.harness.workload import Asking, Group, Workload
 from small_problems import clustered_table, diamond
 
 PROBLEM = make_problem("table", Dataset(clustered_table()), seed=0, samples=0)
-WORKLOAD = Workload.of(PROBLEM, None, [1, 2, 3, 4, 5], seed=0)
+WORKLOAD = Workload.of(PROBLEM, Asking(), seed=0)
 
 
 def test_sizes_stop_at_the_width_of_the_table():
@@ -24,7 +25,7 @@ def test_sizes_stop_at_the_width_of_the_table():
 def test_the_papers_scenarios_take_their_values_from_test_rows(
     scenario, questions, asked, observed
 ):
-    by_row = list(WORKLOAD.questions(Group(scenario, 3)))
+    by_row = list(WORKLOAD.questions(Group("mar", scenario, 3)))
     assert len({each[0].row for each in by_row}) == 300
     for each in by_row[:20]:
         assert len(each) == questions
@@ -39,8 +40,8 @@ def test_the_papers_scenarios_take_their_values_from_test_rows(
 
 def test_a_smaller_budget_gets_a_prefix_of_the_same_questions():
     def chosen(**limits):
-        questions = Budget(**limits).select(WORKLOAD, Group("single", 2))
-        return sorted((q.number, q.row, q.targets) for q in questions)
+        questions = Budget(**limits).select(replace(WORKLOAD, groups=[Group("mar", "single", 2)]))
+        return sorted((q.number, q.row, q.targets) for q in questions.values())
 
     every = chosen(rows=30)
     assert chosen(rows=5) == every[:10]
@@ -50,9 +51,9 @@ def test_a_smaller_budget_gets_a_prefix_of_the_same_questions():
 
 
 def test_unlikely_evidence_is_each_variables_rarest_state():
-    problem = make_problem("diamond", diamond(), seed=0, samples=100)
-    workload = Workload.of(problem, None, [1], seed=0)
+    problem = make_problem("diamond", open_source(diamond()), seed=0, samples=100)
+    workload = Workload.of(problem, Asking(), seed=0)
     rarest = problem.folds[0].test.apply(lambda column: column.value_counts().idxmin())
-    questions = [q for [q] in islice(workload.questions(Group("unlikely", 1)), 30)]
+    questions = [q for [q] in islice(workload.questions(Group("mar", "unlikely", 1)), 30)]
     assert all(rarest[name] == state for q in questions for name, state in q.given().items())
     assert len(np.unique([question.row for question in questions])) > 20

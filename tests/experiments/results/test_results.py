@@ -67,7 +67,7 @@ def test_redrawing_removes_the_reports_stale_files_and_no_others(saved, tmp_path
     replace(saved[0], curves=saved[0].curves[:0]).save(folder)
     drawn = {path.stem for path in folder.rglob("*.svg")}
     assert "mine" in drawn
-    assert "curves-1" not in drawn
+    assert "error-against-time" not in drawn
 
 
 def test_summaries_replace_only_their_own_files(tmp_path):
@@ -93,6 +93,34 @@ def test_a_folder_of_format_version_1_is_redrawn(tmp_path, capsys):
     assert marginal.item() == pytest.approx(-7.39, abs=0.01)
 
 
+@pytest.mark.parametrize("name", ["version-1", "version-1-network"])
+def test_a_folder_of_version_1_opens_whole_and_is_saved_as_version_2(name, tmp_path):
+    folder = shutil.copytree(VERSION_1.with_name(name), tmp_path / "old")
+    before = {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
+    findings = Results.load(folder).findings
+    Results.load(folder).write(folder)
+    for table, old in before.items():
+        pd.testing.assert_frame_equal(pd.read_csv(folder / f"{table}.csv")[[*old]], old, rtol=1e-12)
+    results = Results.load(folder)
+    assert results.findings == findings
+    assert set(results.summary["task"]) == {"mar"}
+
+
+def test_a_network_of_version_1_is_still_judged_by_total_variation(tmp_path):
+    results = Results.load(VERSION_1.with_name("version-1-network"))
+    assert results.totals["error"].tolist() == results.totals["error_vs_truth"].tolist()
+    assert "(total variation)" in results.findings[0]
+    results.save(tmp_path)
+    assert "total variation" in (tmp_path / "report/error-against-time.svg").read_text("utf-8")
+
+
+def test_a_users_own_evidence_table_beside_version_1_is_not_replaced(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "old")
+    (folder / "evidence.csv").write_text("mine")
+    with pytest.raises(nbe.InputError, match=r"evidence\.csv, which is not from an earlier run"):
+        Results.load(folder).write(folder)
+
+
 @pytest.mark.parametrize("datasets", [["iris"], ["iris", "servo"]])
 def test_a_study_of_models_alone_has_table_2_and_no_engines(datasets, tmp_path):
     old = Results.load(VERSION_1)
@@ -108,7 +136,7 @@ def test_a_study_of_models_alone_has_table_2_and_no_engines(datasets, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("results.json", json.dumps({"version": 2}), "upgrade ppl-nbe"),
+        ("results.json", json.dumps({"version": 3}), "upgrade ppl-nbe"),
         ("results.json", "{", "results.json"),
         ("pairs.csv", "a,b\n1,2\n", "pairs.csv: it lacks the columns 'dataset'"),
         ("models.csv", None, "models.csv: No such file"),
@@ -146,10 +174,12 @@ def made_up(log_probs):
         status=lambda frame: np.where(frame["log_prob"].isna(), "declined", "answered"),
         converged=pd.array([True] * len(rows), "boolean"),
         **dict.fromkeys(["seconds", "setup_seconds", "error_vs_exact"], 1.0),
-        error_vs_truth=np.nan,
+        **dict.fromkeys(["error_vs_truth", "error", "score", "reference_uncertainty"], np.nan),
+        task="mar",
+        reference="",
         **fixed,
     )
-    datasets = queries[["dataset"]].drop_duplicates()
+    datasets = queries[["dataset"]].drop_duplicates().assign(kind="table")
     return Results.gather({"title": ""}, datasets, [], [queries], [])
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,11 @@ import psutil
 import pytest
 
 import ppl_nbe as nbe
+import ppl_nbe_baselines as bn
 from ppl_nbe_experiments import Results, compare, run_study
-from ppl_nbe_experiments.results import provenance
-from ppl_nbe_experiments.studies import cells, runner
+from ppl_nbe_experiments.cli.choices import parse_engines
+from ppl_nbe_experiments.harness import cells, provenance
+from ppl_nbe_experiments.studies import runner
 from ppl_nbe_experiments.studies.workers import Workers, local_workers
 from small_problems import clustered_table, diamond
 
@@ -32,8 +35,8 @@ nbe = {}
 bp = {}
 gibbs = { options = { draws = 200 } }
 """
-CELLS = 2 * (2 + 3 + 1) + (3 + 3 + 1)
-"""On each dataset: its models, its engines, and exact inference on its network."""
+CELLS = 2 * (2 + 3 + 3) + (3 + 3 + 3)
+"""On each dataset: its models; its engines; the evidence, and two references on its network."""
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +49,16 @@ def home(tmp_path_factory):
     return folder
 
 
+class Pickling(ThreadPoolExecutor):
+    """Its arguments go through pickle, as they do on the way to a process."""
+
+    def submit(self, function, *arguments):
+        return super().submit(function, *pickle.loads(pickle.dumps(arguments)))
+
+
 @contextmanager
 def thread_workers(jobs):
-    with ThreadPoolExecutor(1) as executor:
+    with Pickling(1) as executor:
         yield Workers(executor, lambda: 1)
 
 
@@ -107,10 +117,11 @@ def test_a_study_agrees_with_compare(home, unbroken):
 def test_a_cell_records_its_settings_data_and_machine(done):
     for path in (done / "out/cells").iterdir():
         with zipfile.ZipFile(path) as cell:
-            settings = json.loads(cell.read("cell.json"))["settings"]
+            header = json.loads(cell.read("cell.json"))
             machine = json.loads(cell.read("machine.json"))
-        assert settings["seed"] == 0
-        assert "data" in settings or (path.parent / f"{settings['model']}.zip").exists()
+        assert header["labels"]["seed"] == 0
+        assert "data" in header["settings"] or header["needs"]
+        assert all((path.parent / f"{need}.zip").exists() for need in header["needs"])
         assert machine["learning_threads"] == 1
         assert machine["versions"]["pandas"] == pd.__version__
 
@@ -131,7 +142,7 @@ def test_a_changed_setting_reruns_only_the_cells_that_it_touches(done, unbroken)
     assert run_here(done)[1] == []
     edit(done, "tree-network = {}", "tree-network.options.kappa = 1e-9")
     steps = run_here(done, only=["one"])[1]
-    assert len(steps) == 4
+    assert len(steps) == 5
     assert not any("nbe" in step for step in steps)
     edit(done, "", "")
     assert_same_accuracy(run_here(done)[0], unbroken)
@@ -141,7 +152,7 @@ def test_one_changed_value_reruns_its_dataset(done):
     table = pd.read_csv(done / "one.csv")
     table.loc[0, "count"] = (table.loc[0, "count"] + 1) % 3
     table.to_csv(done / "one.csv", index=False)
-    assert [step.partition(":")[0] for step in run_here(done)[1]] == ["one"] * 6
+    assert [step.partition(":")[0] for step in run_here(done)[1]] == ["one"] * 8
 
 
 def test_an_edit_to_the_source_reruns_every_cell(done, tmp_path, monkeypatch):
@@ -149,7 +160,7 @@ def test_an_edit_to_the_source_reruns_every_cell(done, tmp_path, monkeypatch):
     source.parent.mkdir()
     monkeypatch.setattr(provenance, "files", lambda package: source.parent)
     monkeypatch.setattr(cells, "code_digest", provenance.code_digest.__wrapped__)
-    for text, reruns in [("steps = 1", 6), ("steps = 1", 0), ("steps = 2", 6)]:
+    for text, reruns in [("steps = 1", 8), ("steps = 1", 0), ("steps = 2", 8)]:
         source.write_text(text)
         assert len(run_here(done, only=["two"])[1]) == reruns
 
@@ -169,9 +180,43 @@ def test_failed_cells_stop_nothing_else_and_are_tried_again(done):
 def test_seeds_are_pooled(done, unbroken):
     edit(done, "sizes", "seeds = [0, 1]\nsizes")
     results, steps = run_here(done, only=["two"])
-    assert len(steps) == 6
+    assert len(steps) == 8
     once = unbroken.summary.query("dataset == 'two'")["queries"]
     assert results.summary["queries"].tolist() == (2 * once).tolist()
+
+
+ENGINE = """
+import ppl_nbe_baselines as bn
+from mine_helper import draws
+
+class Mine(bn.Gibbs):
+    "My sampler."
+
+    def __init__(self, network, seed, chains=2):
+        super().__init__(network, seed=seed, chains=chains, draws=draws())
+"""
+
+
+def test_an_own_engine_enters_a_study_and_runs_again_when_its_source_changes(done, monkeypatch):
+    monkeypatch.syspath_prepend(done)
+    (done / "mine.py").write_text(ENGINE)
+    (done / "mine_helper.py").write_text("def draws(): return 50")
+    engines = parse_engines(["mine=mine:Mine"])
+    (done / "study.toml").write_text(f"baseline = 'mine'{STUDY}mine.options.chains = 3")
+
+    results, steps = run_here(done, engines=engines, only=["diamond"])
+    assert steps == ["diamond: asked mine"]
+    assert set(results.pairs["baseline"]) == {"mine"}
+    assert results.about["legend"]["mine"] == "My sampler, with chains=3"
+    assert run_here(done, engines=engines, only=["diamond"])[1] == []
+    (done / "mine_helper.py").write_text("def draws(): return 60")
+    assert run_here(done, engines=engines, only=["diamond"])[1] == steps
+
+
+def test_an_engine_made_at_run_time_reaches_a_worker_and_is_never_taken_from_disk(done):
+    for draws in (10, 20):
+        engines = {"mine": lambda network, n=draws: bn.Gibbs(network, draws=n, seed=0)}
+        assert run_here(done, engines=engines, only=["diamond"])[1] == ["diamond: asked mine"]
 
 
 def test_a_killed_study_leaves_no_process_and_resumes_to_the_same_figures(fresh, unbroken):
@@ -210,17 +255,38 @@ def test_a_local_process_that_dies_loses_only_its_own_cell():
             doomed.result()
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_figures(fresh, unbroken):
-    distributed = pytest.importorskip("distributed")
-    cluster = distributed.LocalCluster(
-        n_workers=2,
+def local_cluster(**settings):
+    return pytest.importorskip("distributed").LocalCluster(
         threads_per_worker=1,
         host="127.0.0.1",
         protocol="tcp://",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         death_timeout=120,
+        **settings,
     )
+
+
+def test_a_lost_scheduler_gets_one_line_and_the_finished_cells_are_kept(fresh, unbroken):
+    steps = []
+    impatient = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "3s"})
+    with impatient, local_cluster(n_workers=1, processes=False) as cluster:
+
+        def stop_the_scheduler(step, *_):
+            steps.append(step)
+            if len(steps) == 3:
+                cluster.sync(cluster.scheduler.close)
+
+        with pytest.raises(nbe.InputError, match="lost the Dask scheduler"):
+            run_here(fresh, scheduler=cluster.scheduler_address, progress=stop_the_scheduler)
+    assert not any("failed" in step for step in steps)
+    results, rest = run_here(fresh)
+    assert len(rest) == CELLS - len(steps)
+    assert_same_accuracy(results, unbroken)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_figures(fresh, unbroken):
+    cluster = local_cluster(n_workers=2)
     steps = []
     with cluster:
         victim = psutil.Process(cluster.workers[0].pid)

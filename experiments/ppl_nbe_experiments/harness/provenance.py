@@ -1,13 +1,20 @@
 """Where a result came from."""
 
 import hashlib
+import inspect
 import os
 import platform
+import sys
+import uuid
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+import joblib
 
 from ppl_nbe.runtime.threads import thread_count
 
@@ -29,6 +36,39 @@ def code_digest() -> str:
         for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.py")):
             digest.update((name + (folder / name).read_text("utf-8")).encode())
     return digest.hexdigest()[:16]
+
+
+def engine_digest(factory: Callable[..., Any], options: Mapping[str, Any]) -> str:
+    """A name that changes whenever the engine may have.
+
+    A user's engine is known by its options, and the source of its module and of the user's other
+    modules that this imports. One with no source file, or made at run time, is new every time.
+    """
+    name, module = getattr(factory, "__qualname__", "<object>"), inspect.getmodule(factory)
+    if "<" in name or not (module and _source(module)):
+        return uuid.uuid4().hex
+    if module.__name__.startswith(_MEASURED):
+        return name
+    if getattr(module, name.partition(".")[0], None) is None:
+        return uuid.uuid4().hex
+    modules = [module]
+    for each in modules:
+        imported = map(inspect.getmodule, list(vars(each).values()))
+        modules += {other for other in imported if other and _is_users(other)} - {*modules}
+    sources = sorted(path.read_bytes() for each in modules if (path := _source(each)))
+    return f"{name} {joblib.hash((sources, sorted(options.items())))}"
+
+
+def _source(module: ModuleType | None) -> Path | None:
+    path = Path(getattr(module, "__file__", None) or "")
+    return path if path.is_file() else None
+
+
+def _is_users(module: Any) -> bool:
+    path = _source(module)
+    if path is None or module.__name__.startswith("ppl_nbe"):
+        return False
+    return not any(path.is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix))
 
 
 @cache
