@@ -1,4 +1,4 @@
-"""A network of tables, with its graph from pgmpy's hill climbing."""
+"""A network of tables, with its graph from hill climbing."""
 
 from typing import Any, Self
 
@@ -8,12 +8,14 @@ from ppl_nbe.limits import MAX_HILL_CLIMB_VARIABLES
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
+from ppl_nbe_baselines.learning.graph_search import climb
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 
 
 class HillClimbNetwork(NetworkLearner):
-    """The graph that pgmpy's `HillClimbSearch` finds by BIC, with smoothed counts as its tables.
+    """The graph that hill climbing finds by BIC, with smoothed counts as its tables.
 
+    The search is that of pgmpy's `HillClimbSearch`, with ties broken in a fixed order.
     An empty cell is one more state. The same rows always give the same network.
 
     Args:
@@ -52,8 +54,6 @@ class HillClimbNetwork(NetworkLearner):
                 f"hill climbing takes up to {MAX_HILL_CLIMB_VARIABLES} columns, and the table has "
                 f"{len(schema):,}; use TreeNetwork"
             )
-        from ppl_nbe_baselines.learning.graph_search import climb  # This loads pgmpy.
-
         families = climb(schema, codes, self.max_parents)
         counts = count_families(schema, families, codes)
         self.network_ = estimate(schema, families, counts, self.pseudo_count)
