@@ -1,8 +1,8 @@
 """Reading BIF and Hugin NET files.
 
-pgmpy writes both for us, but its readers can be wrong without a word: they take a commented-out NET
-table for a live one, and BIF names that differ only in case for one name. They also fail on a
-`default` row, and cannot say where a fault is.
+pgmpy's readers can be wrong without a word: they take a commented-out NET table for a live one, and
+BIF names that differ only in case for one name. They also fail on a `default` row, and cannot say
+where a fault is.
 """
 
 import math
@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.errors import InputError, listing
+from ppl_nbe.errors import InputError, blaming, listing
 from ppl_nbe.tables.schema import Categorical, Schema
+from ppl_nbe_baselines.files.aliases import NOTE
 from ppl_nbe_baselines.files.blocks import BlockFile
 from ppl_nbe_baselines.files.families import Family, assemble, numbers
 from ppl_nbe_baselines.networks.conditionals import table_shapes
@@ -47,7 +48,7 @@ def read_net(text: str) -> Network:
 
 def _read(text: str, dialect: _Dialect) -> Network:
     file = BlockFile(text, dialect.line_comment)
-    variables, tables = [], []
+    variables, notes, tables = [], [], []
     for block in file.blocks:
         heading = re.fullmatch(dialect.headings, block.heading, re.IGNORECASE)
         if heading is None:
@@ -56,8 +57,10 @@ def _read(text: str, dialect: _Dialect) -> Network:
             )
         if heading["variable"]:
             name = file.unquoted(heading["variable"])
-            with block.blamed(f"the variable {name!r}"):
+            with blaming(f"line {block.line}, the variable {name!r}: "):
                 variables.append(Categorical(name, tuple(dialect.states(file, block.statements))))
+            found = re.search(rf"{NOTE} ?= ?(\S+)", " ".join(block.statements))
+            notes.append(file.unquoted(found[1]) if found else "")
         elif heading["family"]:
             child, bar, parents = heading["family"].partition("|")
             names = [file.unquoted(child), *file.labels(parents)] if bar else file.labels(child)
@@ -65,14 +68,14 @@ def _read(text: str, dialect: _Dialect) -> Network:
 
     schema, scopes, families = Schema(tuple(variables)), [], []
     for block, names in tables:
-        with block.blamed(f"the table of {names[0]!r}"):
+        with blaming(f"line {block.line}, the table of {names[0]!r}: "):
             scopes.append(tuple(map(schema.position, [*names[1:], names[0]])))
     table_shapes(schema, scopes)  # One `default` row can stand for a table of any size.
     for (block, names), scope in zip(tables, scopes, strict=True):
-        with block.blamed(f"the table of {names[0]!r}"):
+        with blaming(f"line {block.line}, the table of {names[0]!r}: "):
             values = dialect.values(file, schema.categorical_at(scope), block.statements)
         families.append(Family(names[0], names[1:], values))
-    return assemble(schema, families)
+    return assemble(schema, families, notes)
 
 
 def _bif_states(file: BlockFile, statements: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from ppl_nbe.errors import InputError
@@ -18,14 +17,6 @@ class Block(NamedTuple):
     line: int
     heading: str
     statements: list[str]
-
-    @contextmanager
-    def blamed(self, what: str) -> Iterator[None]:
-        """Say where any error in the `with` block is from."""
-        try:
-            yield
-        except InputError as error:
-            raise type(error)(f"line {self.line}, {what}: {error}") from error
 
 
 class BlockFile:

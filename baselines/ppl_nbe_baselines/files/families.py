@@ -9,6 +9,8 @@ import numpy as np
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
+from ppl_nbe_baselines.files.aliases import restored
+from ppl_nbe_baselines.files.padding import unpadded
 from ppl_nbe_baselines.networks.conditionals import Table, table_shapes
 from ppl_nbe_baselines.networks.network import Network
 
@@ -21,8 +23,8 @@ class Family(NamedTuple):
     values: np.ndarray
 
 
-def assemble(schema: Schema, families: Iterable[Family]) -> Network:
-    """The network with exactly one of these tables for each variable."""
+def assemble(schema: Schema, families: Iterable[Family], notes: Sequence[str] = ()) -> Network:
+    """The network with exactly one of these tables for each variable, and its notes' labels."""
     tables: dict[int, Table] = {}
     for name, parents, values in families:
         *scope, child = family = tuple(map(schema.position, [*parents, name]))
@@ -37,7 +39,9 @@ def assemble(schema: Schema, families: Iterable[Family]) -> Network:
         tables[child] = Table(tuple(scope), values.reshape(shape))
     if lacking := [name for child, name in enumerate(schema.names) if child not in tables]:
         raise InputError(f"there is no table for {listing(lacking)}; is the file cut short?")
-    return Network(schema, tuple(tables[child] for child in range(len(schema))))
+    if any(notes):
+        schema = Schema(tuple(map(restored, schema.categorical, notes)))
+    return unpadded(Network(schema, tuple(tables[child] for child in range(len(schema)))))
 
 
 def numbers(words: Sequence[str], what: str) -> np.ndarray:

@@ -20,6 +20,8 @@ from ppl_nbe_baselines.files.uai import (
     read_uai_partition,
     write_uai,
 )
+from ppl_nbe_baselines.files.writers import WRITERS
+from ppl_nbe_baselines.files.xml_readers import read_xdsl, read_xmlbif
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network
 
@@ -96,8 +98,6 @@ def write_network(network: Network | MarkovNetwork, path: PathLike) -> None:
 def _parse(kind: str, data: bytes) -> Network | MarkovNetwork:
     if kind in _TEXT_READERS:
         return _TEXT_READERS[kind](_text(data))
-    from ppl_nbe_baselines.files.xml_readers import read_xdsl, read_xmlbif  # This loads pgmpy.
-
     return read_xmlbif(data) if kind == "xmlbif" else read_xdsl(data)
 
 
@@ -108,8 +108,6 @@ def _unparse(kind: str | None, network: Network | MarkovNetwork) -> str:
         return write_uai(network)
     if isinstance(network, MarkovNetwork):
         raise InputError("a MarkovNetwork is saved as .npz or .uai")
-    from ppl_nbe_baselines.files.writers import WRITERS  # This loads pgmpy.
-
     return WRITERS[kind](network)
 
 

@@ -66,7 +66,8 @@ def test_a_wrong_number_is_traced_to_its_variable_or_line(tmp_path, suffix, numb
         ("xmlbif", '"nature"', '"decision"', "'rain' is a 'decision' node"),
         ("xmlbif", "<FOR>hose</FOR>", "<FOR>rain</FOR>", "'rain'"),
         ("xmlbif", "NETWORK", "html", "is not XMLBIF"),
-        ("xdsl", "cpt", "noisymax", "'rain' is a 'noisymax' node"),
+        ("xdsl", "cpt", "noisyadder", "'rain' is a 'noisyadder' node"),
+        ("xdsl", "cpt", "noisymax", "'rain'.*noisy-MAX parameters"),
         ("xdsl", "<nodes>", "<dynamic/><nodes>", "dynamic"),
         ("xdsl", "</nodes>", '</nodes><genie app="aGrUM 3.3.1"/>', "pyAgrum wrote it.*'wet'"),
         ("xdsl", "</nodes>", "", "line 20"),
@@ -133,8 +134,6 @@ def test_a_file_cannot_run_code_or_pull_in_another(tmp_path):
 @pytest.mark.parametrize(
     ("name", "network", "message"),
     [
-        ("n.bif", bn.Network.from_rows({"a": {'5"': 1}}), "cannot hold"),
-        ("n.net", bn.Network.from_rows({"two words": {"x": 1}}), "cannot hold"),
         ("n.xmlbif", bn.Network.from_rows({"a": {1: 0.5, "1": 0.5}}), "repeat"),
         ("n.bif", random_markov_network(0), ".npz or .uai"),
         ("n.csv", random_markov_network(0), "ends in"),

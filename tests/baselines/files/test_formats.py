@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import subprocess
 import sys
@@ -68,6 +69,28 @@ def test_a_deterministic_xdsl_node_becomes_a_table(tmp_path):
     text = (FIXTURES / "garden.xdsl").read_text("utf-8").replace("</nodes>", node)
     dry = read(tmp_path, "dry.xdsl", text).conditional("dry")["yes"]
     assert dry.to_dict() == {"no": 1, "yes": 0}
+
+
+def noisy_max(strengths, parameters):
+    node = f"""<noisymax id="mud"><state id="deep"/><state id="some"/><state id="none"/>
+    <parents>hose rain</parents><strengths>{strengths}</strengths>
+    <parameters>{" ".join(map(str, np.ravel(parameters)))}</parameters></noisymax></nodes>"""
+    return (FIXTURES / "garden.xdsl").read_text("utf-8").replace("</nodes>", node)
+
+
+def test_a_noisy_max_node_takes_the_strongest_of_its_causes(tmp_path):
+    off, low, high = none, _, _ = [0, 0, 1], [0.1, 0.3, 0.6], [0.5, 0.4, 0.1]
+    rain, leak = [0.2, 0.7, 0.1], [0.01, 0.04, 0.95]
+    expected = np.zeros((3, 2, 3))
+    for h, r, *proposed in itertools.product(*map(range, (3, 2, 3, 3, 3))):
+        causes = [off, low, high][h], [none, rain][r], leak
+        expected[h, r, min(proposed)] += np.prod(np.array(causes)[range(3), proposed])
+    parameters = [low, high, off, rain, none, leak]
+    network = read(tmp_path, "mud.xdsl", noisy_max("1 2 0 1 0", parameters))
+    np.testing.assert_allclose(network.tables()[-1].probabilities, expected)
+    for strengths, given in ("1 1 0 1 0", parameters), ("1 2 0 1 0", parameters[::-1]):
+        with pytest.raises(nbe.InputError, match=r"'mud'.*strengths"):
+            read(tmp_path, "mud.xdsl", noisy_max(strengths, given))
 
 
 @pytest.mark.parametrize("suffix", [*TEXT_FORMATS, "bif.gz", "npz"])
@@ -147,7 +170,7 @@ def test_evidence_built_into_a_bayes_model_is_not_rescaled_away(tmp_path):
 def test_common_formats_open_without_the_heavy_libraries():
     script = f"""
 import sys, pathlib, ppl_nbe_baselines as bn
-for name in "garden.bif", "garden.net", "garden.uai", "garden-version-1.npz":
+for name in "garden.bif", "garden.xdsl", "garden.uai", "garden-version-1.npz":
     bn.read_network(pathlib.Path({str(FIXTURES)!r}, name))
 print({{"pgmpy", "torch", "sklearn", "matplotlib"}} & set(sys.modules))
 """
