@@ -1,4 +1,4 @@
-"""A second state for a variable that has only one, which pyAgrum cannot read."""
+"""A second state for a variable that has only one, which pyAgrum cannot read in BIF or NET."""
 
 import numpy as np
 

@@ -121,7 +121,7 @@ WRITERS = {"bif": write_bif, "net": write_net, "xmlbif": write_xmlbif, "xdsl": w
 def _families(
     network: Network, spelling: Spelling
 ) -> Iterator[tuple[Written, list[Written], Table]]:
-    schema, tables = padded(network)
+    schema, tables = (network.schema, network.tables()) if spelling is _XMLBIF else padded(network)
     variables = written_variables(schema, spelling)
     for child, table in zip(variables, tables, strict=True):
         yield child, [variables[parent] for parent in table.parents], table

@@ -13,6 +13,7 @@ from pgmpy import readwrite
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from ppl_nbe_baselines.files.padding import unpadded
 from random_networks import full_joint, random_markov_network, random_network
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -109,7 +110,7 @@ def test_pgmpy_reads_our_files_and_we_read_its(tmp_path, name):
     network.save(path)
     model = getattr(readwrite, f"{name}Reader")(str(path)).get_model()
     getattr(readwrite, f"{name}Writer")(model).write(str(path))
-    for again in bn.Network.from_pgmpy(model), bn.read_network(path):
+    for again in unpadded(bn.Network.from_pgmpy(model)), bn.read_network(path):
         np.testing.assert_allclose(joint_like(network, again), full_joint(network), atol=1e-7)
 
 

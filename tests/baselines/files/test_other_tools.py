@@ -95,11 +95,11 @@ def test_a_network_learned_from_binned_columns(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_a_constant_column_gets_a_spare_state_that_only_other_tools_see(tmp_path, suffix):
+def test_a_constant_column_opens(tmp_path, suffix):
     network = network_with({"constant": ["any"]}, most_parents=1)
     network.save(path := tmp_path / f"n.{suffix}")
     _, constant, last = tables_in_pyagrum(path)
-    np.testing.assert_array_equal(constant, [[1, 0]] * 3)
+    np.testing.assert_array_equal(constant, [[1] if suffix == "bifxml" else [1, 0]] * 3)
     np.testing.assert_allclose(last[:1], network.tables()[2].probabilities, rtol=1e-6)
     again = bn.read_network(path)
     assert again.schema == network.schema
