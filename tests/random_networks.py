@@ -76,6 +76,16 @@ def random_markov_network(seed, variables=6, factors=7, zeros=0.0):
     return bn.MarkovNetwork(schema_of(sizes), tuple(made))
 
 
+KINDS = {
+    "tables": lambda seed: random_network(seed),
+    "trees": lambda seed: random_network(seed, trees=True, max_parents=5),
+    "tables with zeros": lambda seed: random_network(seed, zeros=0.7),
+    "trees with zeros": lambda seed: random_network(seed, trees=True, zeros=0.7, max_parents=5),
+    "markov": lambda seed: random_markov_network(seed, zeros=0.2),
+}
+"""Makers of small networks from a seed."""
+
+
 def random_query(seed, network, targets=1, soft=False):
     """Some variables' names, and evidence on up to half of the others; it may be impossible."""
     rng = np.random.default_rng(seed)
@@ -103,6 +113,17 @@ def full_joint(network):
 
 def brute_force(network, targets, given):
     """P(targets | given) from the full joint; None if the evidence is impossible."""
+    table = brute_weights(network, targets, given)
+    return table / table.sum() if table.any() else None
+
+
+def brute_log_partition(network, given):
+    with np.errstate(divide="ignore"):
+        return float(np.log(brute_weights(network, [], given)))
+
+
+def brute_weights(network, targets, given):
+    """The weight of each configuration of the targets together with the evidence."""
     schema = network.schema
     operands = [full_joint(network), list(range(len(schema)))]
     for name, value in given.items():
@@ -110,8 +131,7 @@ def brute_force(network, targets, given):
             value = dict.fromkeys(value if isinstance(value, set) else [value], 1.0)
         weights = np.array([value.get(state, 0.0) for state in schema[name].states])
         operands += [weights, [schema.position(name)]]
-    table = np.einsum(*operands, [schema.position(name) for name in targets])
-    return table / table.sum() if table.any() else None
+    return np.einsum(*operands, [schema.position(name) for name in targets])
 
 
 def binary_network(**families):

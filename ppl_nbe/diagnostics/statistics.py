@@ -42,7 +42,7 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
         for half in range(halves):
             ones = 0
             for place in range(half, span, halves):
-                ones += _count_bits(own[place])
+                ones += count_bits(own[place])
             means[half], drawn = ones / length, drawn + ones
         if drawn == 0 or drawn == total:
             rhat[state], ess[state] = math.nan, total
@@ -69,7 +69,7 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
             for place in range(span - halves - skip):
                 low, high = own[_word(place + skip)], own[_word(place + skip + halves)]
                 later = low >> shift | high << _word(1) << (_word(63) - shift)
-                shared += _count_bits(own[place] & later)
+                shared += count_bits(own[place] & later)
             covariance = (shared + ends - (length + lag) * squares) / total
             correlation = 1 - (within - covariance) / variance
             if lag % 2 == 0:
@@ -85,7 +85,7 @@ def indicator_statistics(codes: np.ndarray, rhat: np.ndarray, ess: np.ndarray) -
 
 
 @kernel
-def _count_bits(word: np.uint64) -> Any:
+def count_bits(word: np.uint64) -> Any:
     """The ones in a word. LLVM knows this idiom, and emits a single instruction."""
     word -= word >> _word(1) & _word(0x5555555555555555)
     word = (word & _word(0x3333333333333333)) + (word >> _word(2) & _word(0x3333333333333333))

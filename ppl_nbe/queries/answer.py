@@ -68,8 +68,13 @@ def verdict_in_words(exact: bool, converged: bool | None, note: str) -> str:
     """How far to trust a result."""
     if exact:
         return "exact"
-    outcome = {True: "converged", False: "NOT converged", None: "convergence unchecked"}
+    outcome = {True: "converged", False: "NOT converged", None: "accuracy unchecked"}
     return f"approximate, {outcome[converged]}" + (f": {note}" if note else "")
+
+
+def trust(exact: bool, converged: bool | None) -> int:
+    """A rank for verdicts, by which the worst of several is the least."""
+    return exact + {False: 0, None: 1, True: 2}[converged]
 
 
 def asked_variables(schema: Schema, query: Query) -> tuple[Categorical, ...]:

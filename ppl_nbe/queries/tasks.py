@@ -23,7 +23,7 @@ class Estimate:
 
     Examples:
         >>> Estimate(-2.5, False, None, upper=-2.0, note="its error is unknown")
-        -2.5, at most -2 (approximate, convergence unchecked: its error is unknown)
+        -2.5, at most -2 (approximate, accuracy unchecked: its error is unknown)
     """
 
     value: float

@@ -1,69 +1,75 @@
 """Exact inference by variable elimination."""
 
 import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ppl_nbe.arguments import require_positive
 from ppl_nbe.errors import Declined, ImpossibleEvidence
-from ppl_nbe.limits import MAX_EXACT_BYTES, MAX_EXPANDED_TREE_CELLS
+from ppl_nbe.limits import MAX_EXACT_BYTES
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
+from ppl_nbe.queries.tasks import Estimate, Mode, named_states
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
-from ppl_nbe_baselines.inference.elimination.buckets import expanded_cells
-from ppl_nbe_baselines.inference.elimination.ordering import KEEP, MUST_GO, Order, best_order
-from ppl_nbe_baselines.inference.elimination.passes import (
-    Elimination,
-    all_marginals,
-    eliminate,
-    log_probability,
-)
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
+from ppl_nbe_baselines.inference.elimination.decoding import best_state
+from ppl_nbe_baselines.inference.elimination.passes import empty_beliefs, pass_back, send_messages
+from ppl_nbe_baselines.inference.elimination.planning import Goal, Plan, Planner, Run
+from ppl_nbe_baselines.inference.graph import NONE, first_slots
+from ppl_nbe_baselines.networks.network import Network
 
-_CELL_BYTES = 8
-_WORK_A_CELL = 16
-"""Products are never stored, so they may have this many times the cells that the budget holds."""
-
-_REMEMBERED_EDGES = 500_000
-"""Elimination orders are remembered until their graphs may have this many edges in all."""
+_QUICK_SHARE = 0.05
+"""Marginals that take more than this share of the time limit are first tried one at a time."""
 
 
 class Exact(NetworkEngine):
     """Exact answers, by variable elimination on what is left of the network for each query.
 
+    A hard query gets a search for a good order. If its tables do not fit in memory, some variables
+    are held at each of their configurations in turn, which takes more time.
+
     Args:
         network: A `Network`, a `MarkovNetwork` or a pgmpy network.
-        max_bytes: The memory that one query's tables may take. A query that needs more raises
-            `Declined` before any of it is allocated.
+        max_bytes: The memory that one query's tables may take.
+        time_limit: A query that is predicted to take more seconds than this raises `Declined`
+            before it starts. The prediction is from the tables' sizes, and reads no clock.
     """
 
-    def __init__(self, network: Any, *, max_bytes: float = MAX_EXACT_BYTES):
+    patience = math.inf
+    """Seconds on the clock: a query is abandoned once its runs show that it would take longer."""
+
+    def __init__(self, network: Any, *, max_bytes: float = MAX_EXACT_BYTES, time_limit: float = 20):
         self.max_bytes = require_positive("max_bytes", max_bytes)
+        self.time_limit = require_positive("time_limit", time_limit)
         super().__init__(network)
-        self._orders: dict[tuple[bytes, ...], Order] = {}
+        self._planner = Planner(self.max_bytes)
 
     def answer(self, query: Query) -> Answer:
-        graph, targets, *_ = self.condition(query.targets, query.evidence)
-        variables = asked_variables(self.schema, query)
-        if query.at is None:
-            table = _joint(_possible(eliminate(graph, self._order(graph, targets))))
-        else:
-            order, fixed = self._order(graph, targets[:0]), np.full(len(graph.sizes), NONE)
-            fixed[targets] = query.at
-            log_share = log_probability(_possible(eliminate(graph, order)), fixed)
-            table = np.array(math.exp(min(log_share, 0.0)))
-        return Answer(variables, table.reshape([len(v.states) for v in variables]), True, True)
+        return self._answer(query, self._plan_for(query, self.time_limit))
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         graph, numbers, *_ = self.condition(targets, evidence)
-        try:
-            order = self._order(graph, numbers[:0], copies=2)
-        except Declined:
-            # Each target alone has more barren variables, and may fit where all together do not.
-            return super().answer_each(targets, evidence)
-        posteriors = all_marginals(_possible(eliminate(graph, order)))
-        offsets = first_slots(graph.sizes).tolist()
+        plan = None
+        if isinstance(self.network, Network):
+            with suppress(Declined):
+                plan = self._planner.plan(graph, Goal(passes=2), _QUICK_SHARE * self.time_limit)
+            if plan is None:
+                with suppress(Declined):
+                    return self._one_at_a_time(targets, evidence)
+        plan = plan or self._planner.plan(graph, Goal(passes=2), self.time_limit)
+        total, beliefs = _WeightedMean(), None
+        for run in self._runs(plan):
+            if beliefs is None:
+                firsts = first_slots(run.elimination.graph.sizes)
+                beliefs = empty_beliefs(run.elimination, firsts[plan.order.variables])
+            pass_back(run.elimination, beliefs)
+            posteriors = np.zeros(graph.sizes.sum())
+            posteriors[run.part.slots if run.part else ...] = beliefs.marginals
+            total.add(run.log_total, posteriors)
+        posteriors, offsets = total.mean(), first_slots(graph.sizes).tolist()
         return [
             Answer((variable,), posteriors[offsets[number] : offsets[number + 1]], True, True)
             for variable, number in zip(
@@ -71,56 +77,89 @@ class Exact(NetworkEngine):
             )
         ]
 
-    def _order(self, graph: FactorGraph, kept: np.ndarray, copies: int = 1) -> Order:
-        """An order that leaves the joint of `kept`, with `copies` of its messages in the budget."""
-        budget = self.max_bytes / _CELL_BYTES
-        tree_cells = expanded_cells(graph, np.arange(len(graph.sizes))) if len(graph.nodes) else 0
-        if tree_cells > MAX_EXPANDED_TREE_CELLS:
-            raise Declined(
-                f"exact inference would expand this query's trees to {tree_cells:.3g} cells, "
-                f"and the limit is {MAX_EXPANDED_TREE_CELLS:,}; use Gibbs or LoopyBP"
-            )
-        structure = tuple([a.tobytes() for a in (graph.sizes, graph.bounds, graph.scopes, kept)])
-        if (order := self._orders.get(structure)) is None:
-            order = _plan(graph, kept, budget * _WORK_A_CELL)
-            if len(self._orders) * (len(self._graph.scopes) + 200) > _REMEMBERED_EDGES:
-                self._orders.clear()
-            self._orders[structure] = order
-        if not order.complete or tree_cells + copies * order.cells > budget:
-            raise Declined(
-                f"exact inference on the {len(graph.sizes):,} variables that bear on this query "
-                f"needs more than its memory budget of {self.max_bytes:,.0f} bytes; "
-                "raise max_bytes, or use Gibbs or LoopyBP"
-            )
-        return order
+    def answer_partition(self, evidence: Evidence) -> Estimate:
+        conditioned = self.condition([], evidence, whole=True)
+        plan = self._planner.plan(conditioned.graph, Goal(), self.time_limit)
+        totals = [run.log_total for run in self._runs(plan)]
+        return Estimate.exactly(conditioned.log_constant + np.logaddexp.reduce(totals))
+
+    def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
+        graph, numbers, _, _, log_constant = self.condition(targets, evidence, whole=True)
+        plan, best = self._planner.plan(graph, Goal(maximised=numbers), self.time_limit), -math.inf
+        for run in self._runs(plan):
+            if run.log_total > best:
+                best, state = run.log_total, best_state(run.elimination)
+                state = run.part.widened(state) if run.part else state
+        if best == -math.inf:
+            raise ImpossibleEvidence
+        states = named_states(self.schema, targets, state[numbers].tolist())
+        return Mode(states, log_constant + best, True)
+
+    def _plan_for(self, query: Query, seconds: float) -> Plan:
+        graph, targets, *_ = self.condition(query.targets, query.evidence)
+        return self._planner.plan(graph, Goal(targets, joint=query.at is None), seconds)
+
+    def _answer(self, query: Query, plan: Plan) -> Answer:
+        total = _WeightedMean()
+        for run in self._runs(plan):
+            graph, buckets, _, in_logs = run.elimination
+            if query.at is None:
+                table = graph.values[graph.starts[-2] :]
+                table = np.exp(table) if in_logs else table
+                mass = float(table.sum())
+                total.add(run.log_total + math.log(mass), table / mass)
+            else:
+                fixed = np.full(len(graph.sizes), NONE)
+                fixed[plan.goal.spared] = query.at
+                again = send_messages(graph, buckets, in_logs, fixed)
+                log_share = again.log_total - run.elimination.log_total
+                total.add(run.log_total, np.array(math.exp(min(log_share, 0.0))))
+        variables = asked_variables(self.schema, query)
+        return Answer(
+            variables, total.mean().reshape([len(v.states) for v in variables]), True, True
+        )
+
+    def _one_at_a_time(self, targets: list[int], evidence: Evidence) -> list[Answer]:
+        """A lone target leaves more barren, and may be easy where all together are not."""
+        queries, plans, left = (
+            [Query((target,), evidence) for target in targets],
+            [],
+            self.time_limit / 2,
+        )
+        for query in queries:
+            plans.append(self._plan_for(query, left / 2))
+            left -= plans[-1].seconds
+        return list(map(self._answer, queries, plans))
+
+    def _runs(self, plan: Plan) -> Iterator[Run]:
+        if self.patience == math.inf:
+            yield from plan.runs()
+            return
+        count, began = plan.run_count, time.perf_counter()
+        for done, run in enumerate(plan.runs()):
+            spent = time.perf_counter() - began
+            if not done:  # The first run may have had to compile.
+                began += spent
+            elif done > count / 16 and spent * count / done > self.patience:
+                raise Declined(f"exact inference would take {spent * count / done:.3g} seconds")
+            yield run
 
 
-def _plan(graph: FactorGraph, kept: np.ndarray, work_limit: float) -> Order:
-    """Sum out all but the kept variables; then, in a last step, multiply what is left."""
-    roles = np.full(len(graph.sizes), MUST_GO)
-    roles[kept] = KEEP
-    order = best_order(graph.sizes, graph.bounds, graph.scopes, roles, work_limit)
-    if not len(kept):
-        return order
-    return Order(
-        np.concatenate([order.variables, [NONE]]),
-        np.concatenate([order.bounds, [len(order.separators) + len(kept)]]),
-        np.concatenate([order.separators, kept]),
-        order.work,
-        order.cells + math.prod(graph.sizes[kept].tolist()),
-        order.complete,
-    )
+class _WeightedMean:
+    """A mean of arrays whose weights come as logarithms."""
 
+    def __init__(self) -> None:
+        self._log_total = -math.inf
 
-def _possible(elimination: Elimination) -> Elimination:
-    if -math.inf in elimination.scales.tolist():
-        raise ImpossibleEvidence
-    return elimination
+    def add(self, log_weight: float, array: np.ndarray) -> None:
+        if self._log_total == -math.inf:
+            self._log_total, self._mean = log_weight, array
+            return
+        log_total = np.logaddexp(self._log_total, log_weight)
+        old, new = math.exp(self._log_total - log_total), math.exp(log_weight - log_total)
+        self._log_total, self._mean = log_total, old * self._mean + new * array
 
-
-def _joint(elimination: Elimination) -> np.ndarray:
-    """The last message, normalised."""
-    table = elimination.graph.values[elimination.graph.starts[-2] :]
-    if elimination.in_logs:
-        table = np.exp(table)
-    return table / table.sum()
+    def mean(self) -> np.ndarray:
+        if self._log_total == -math.inf:
+            raise ImpossibleEvidence
+        return self._mean

@@ -1,12 +1,13 @@
 """Finding a state that no factor gives probability zero, or proving that there is none."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_BLOCK_CELLS
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
 from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
 from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO
@@ -30,14 +31,56 @@ _WIDEST_CHECK = 1 << 16
 """A factor is checked once its variables have at most this many configurations left."""
 
 
+_STRUCK, _ANNOUNCED, _WAITING, _BUDGET = range(4)
+"""The entries of `_Domains.counts`."""
+
+
+class _Domains(NamedTuple):
+    """The states that are left to each variable, and what is needed to strike out and restore them.
+
+    Attributes:
+        offsets, firsts, around: As from `first_slots` and `incidence`.
+        constraints: (factors,) non-zero for the factors that take part.
+        allowed, supported: (slots,) whether a state is left; scratch for `_support`.
+        left, conflicts, trial: (variables,) the states left; the failures shared in; scratch.
+        struck, struck_from: The trail: the slots struck out so far, and their variables.
+        pending, is_pending: The factors that wait to be checked.
+        counts: The trail's length, how much of it the factors have been told, the factors that
+            wait, and the cells that may still be read.
+    """
+
+    offsets: np.ndarray
+    firsts: np.ndarray
+    around: np.ndarray
+    constraints: np.ndarray
+    allowed: np.ndarray
+    supported: np.ndarray
+    left: np.ndarray
+    conflicts: np.ndarray
+    trial: np.ndarray
+    struck: np.ndarray
+    struck_from: np.ndarray
+    pending: np.ndarray
+    is_pending: np.ndarray
+    counts: np.ndarray
+
+
+def consistent_slots(graph: FactorGraph) -> np.ndarray:
+    """(slots,) False for the states that arc consistency shows to be impossible."""
+    domains = _full_domains(graph, extremes(graph.starts, graph.values)[2], _SEARCH_WORK)
+    if not _make_consistent(graph, domains):
+        raise ImpossibleEvidence
+    return domains.allowed.astype(bool)
+
+
 def require_possible(graph: FactorGraph) -> None:
     """Raise unless the graph is shown to have a state of positive probability."""
-    if graph.values.all() or soon_fitted(graph):
+    if graph.values.all() or quickly_possible(graph):
         return
     # Summing out is quick on long chains of constraints, where search is slow.
     roles = np.full(len(graph.sizes), MUST_GO)
     order = affordable_order(graph, graph.bounds, graph.scopes, roles, MAX_BLOCK_CELLS)
-    extended, buckets, _, in_logs = eliminate(graph, order)
+    extended, buckets, _, in_logs = eliminate(graph, order).require_possible()
     if in_logs:
         extended = extended._replace(values=(extended.values > -np.inf).astype(float))
     zeros = extremes(extended.starts, extended.values)[2]
@@ -69,114 +112,141 @@ def _search(graph: FactorGraph, constraints: np.ndarray, state: np.ndarray, budg
     It branches on the variable with the fewest states for the conflicts it has been in, and tries
     that variable's entry in `state` first.
     """
-    sizes, bounds, scopes = graph.sizes, graph.bounds, graph.scopes
-    count, factors = len(sizes), len(constraints)
-    firsts, around, _ = incidence(count, bounds, scopes)
-    offsets = first_slots(sizes)
-    allowed, supported = integers(offsets[count], ZERO + 1), integers(offsets[count], ZERO)
-    left, conflicts, trial = integers(count, ZERO), integers(count, ZERO), integers(count, ZERO)
-    # The trail lists the states struck out; a decision is a variable and the trail's length then.
-    struck, struck_from = integers(offsets[count], ZERO), integers(offsets[count], ZERO)
+    domains, count = _full_domains(graph, constraints, budget), len(graph.sizes)
+    offsets, allowed, counts = domains.offsets, domains.allowed, domains.counts
+    # A decision is a variable, and the trail's length before it.
     decided, heights = integers(count, ZERO), integers(count, ZERO)
-    pending, is_pending = integers(factors, ZERO), integers(factors, ZERO)
-    height = depth = waiting = announced = failures = cursor = 0
-    for variable in range(count):
-        left[variable] = sizes[variable]
-    for factor in range(factors):
-        if constraints[factor]:
-            pending[waiting], is_pending[factor] = factor, 1
-            waiting += 1
-            for edge in range(bounds[factor], bounds[factor + 1]):
-                conflicts[scopes[edge]] += 1
-
-    patience = 20
-    while budget > 0:
-        failed = False
-        while not failed and (waiting or announced < height):
-            for variable in struck_from[announced:height]:
-                for factor in around[firsts[variable] : firsts[variable + 1]]:
-                    if constraints[factor] and not is_pending[factor]:
-                        pending[waiting], is_pending[factor] = factor, 1
-                        waiting += 1
-            announced = height
-            if not waiting:
-                break
-            waiting -= 1
-            factor = pending[waiting]
-            is_pending[factor] = 0
-            work, failed = _support(graph, factor, offsets, allowed, left, supported, trial)
-            budget -= work + 20
-            for edge in range(bounds[factor], bounds[factor + 1] if work else 0):
-                variable = scopes[edge]
-                conflicts[variable] += failed
-                for slot in range(offsets[variable], offsets[variable + 1]):
-                    if allowed[slot] and not supported[slot] and not failed:
-                        allowed[slot], struck[height], struck_from[height] = 0, slot, variable
-                        left[variable] -= 1
-                        height += 1
-
+    depth, failures, cursor, patience = 0, 0, ZERO, 20
+    while counts[_BUDGET] > 0:
+        failed = not _make_consistent(graph, domains)
         if failed:
             if depth == 0:
                 return _IMPOSSIBLE
-            while waiting:
-                waiting -= 1
-                is_pending[pending[waiting]] = 0
             failures += 1
             restart = failures % patience == 0
             depth = 0 if restart else depth - 1
-            while height > heights[depth]:
-                height -= 1
-                allowed[struck[height]] = 1
-                left[struck_from[height]] += 1
-            announced = height
+            _restore(domains, heights[depth])
             if restart:
                 patience += patience // 4
                 continue
             chosen = decided[depth]
         else:
-            chosen, best = UNSET, math.inf
-            if failures:
-                budget -= count // 4
-            for variable in range(0 if failures else cursor, count):
-                if left[variable] > 1 and conflicts[variable]:
-                    if left[variable] / conflicts[variable] < best:
-                        chosen, best = variable, left[variable] / conflicts[variable]
-                    if not failures:  # Until something fails, the given order will do.
-                        cursor = variable
-                        break
+            chosen = cursor = _next_variable(domains, cursor, failures > 0)
             for variable in range(count) if chosen == NONE else range(chosen, chosen + 1):
                 state[variable] = max(state[variable], 0)
                 while not allowed[offsets[variable] + state[variable]]:
-                    state[variable] = (state[variable] + 1) % sizes[variable]
+                    state[variable] = (state[variable] + 1) % graph.sizes[variable]
             if chosen == NONE:
                 return _FOUND
-            decided[depth], heights[depth] = chosen, height
+            decided[depth], heights[depth] = chosen, counts[_STRUCK]
             depth += 1
         # A decision strikes out all the other states; its failure strikes out the state itself.
-        for code in range(sizes[chosen]):
-            slot = offsets[chosen] + code
-            if allowed[slot] and (code == state[chosen]) == failed:
-                allowed[slot], struck[height], struck_from[height] = 0, slot, chosen
-                left[chosen] -= 1
-                height += 1
+        for code in range(graph.sizes[chosen]):
+            if allowed[offsets[chosen] + code] and (code == state[chosen]) == failed:
+                _strike(domains, chosen, offsets[chosen] + code)
     return _UNDECIDED
 
 
+@kernel
+def _full_domains(graph: FactorGraph, constraints: np.ndarray, budget: int) -> _Domains:
+    """Every state allowed, and every constraint waiting to be checked."""
+    count, factors, offsets = len(graph.sizes), len(constraints), first_slots(graph.sizes)
+    firsts, around, _ = incidence(count, graph.bounds, graph.scopes)
+    slots = offsets[count]
+    domains = _Domains(
+        offsets, firsts, around, constraints, integers(slots, ZERO + 1), integers(slots, ZERO),
+        integers(count, ZERO), integers(count, ZERO), integers(count, ZERO), integers(slots, ZERO),
+        integers(slots, ZERO), integers(factors, ZERO), integers(factors, ZERO),
+        integers(ZERO + 4, ZERO),
+    )  # fmt: skip
+    domains.counts[_BUDGET] = budget
+    for variable in range(count):
+        domains.left[variable] = graph.sizes[variable]
+    for factor in range(factors):
+        _enqueue(domains, factor)
+        for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+            domains.conflicts[graph.scopes[edge]] += constraints[factor] != 0
+    return domains
+
+
+@folded
+def _enqueue(domains: _Domains, factor: int) -> None:
+    if domains.constraints[factor] and not domains.is_pending[factor]:
+        domains.pending[domains.counts[_WAITING]], domains.is_pending[factor] = factor, 1
+        domains.counts[_WAITING] += 1
+
+
+@folded
+def _strike(domains: _Domains, variable: int, slot: int) -> None:
+    height = domains.counts[_STRUCK]
+    domains.allowed[slot], domains.struck[height], domains.struck_from[height] = 0, slot, variable
+    domains.left[variable] -= 1
+    domains.counts[_STRUCK] += 1
+
+
+@folded
+def _restore(domains: _Domains, height: int) -> None:
+    """Go back to when the trail had this length, and no factor waited."""
+    counts = domains.counts
+    for place in range(counts[_WAITING]):
+        domains.is_pending[domains.pending[place]] = 0
+    for place in range(height, counts[_STRUCK]):
+        domains.allowed[domains.struck[place]] = 1
+        domains.left[domains.struck_from[place]] += 1
+    counts[_STRUCK], counts[_ANNOUNCED], counts[_WAITING] = height, height, 0
+
+
+@folded
+def _next_variable(domains: _Domains, cursor: int, has_failed: bool) -> int:
+    """The variable to decide next, or NONE. Until something has failed, the given order will do."""
+    left, conflicts = domains.left, domains.conflicts
+    chosen, best = UNSET, math.inf
+    domains.counts[_BUDGET] -= has_failed * len(left) // 4
+    for variable in range(0 if has_failed else cursor, len(left)):
+        if left[variable] > 1 and conflicts[variable]:
+            if not has_failed:
+                return variable
+            if left[variable] / conflicts[variable] < best:
+                chosen, best = variable, left[variable] / conflicts[variable]
+    return chosen
+
+
 @borrowing
-def _support(
-    graph: FactorGraph,
-    factor: int,
-    offsets: np.ndarray,
-    allowed: np.ndarray,
-    left: np.ndarray,
-    supported: np.ndarray,
-    trial: np.ndarray,
-) -> tuple[int, bool]:
+def _make_consistent(graph: FactorGraph, domains: _Domains) -> bool:
+    """Strike out states until each has support in each factor; False if a factor has none."""
+    offsets, firsts, counts = domains.offsets, domains.firsts, domains.counts
+    while True:
+        for height in range(counts[_ANNOUNCED], counts[_STRUCK]):
+            variable = domains.struck_from[height]
+            for place in range(firsts[variable], firsts[variable + 1]):
+                _enqueue(domains, domains.around[place])
+        counts[_ANNOUNCED] = counts[_STRUCK]
+        if not counts[_WAITING]:
+            return True
+        counts[_WAITING] -= 1
+        factor = domains.pending[counts[_WAITING]]
+        domains.is_pending[factor] = 0
+        work, failed = _support(graph, factor, domains)
+        counts[_BUDGET] -= work + 20
+        for edge in range(graph.bounds[factor], graph.bounds[factor + 1] if work else 0):
+            variable = graph.scopes[edge]
+            domains.conflicts[variable] += failed
+            for slot in range(offsets[variable], offsets[variable + 1]):
+                if domains.allowed[slot] and not (domains.supported[slot] or failed):
+                    _strike(domains, variable, slot)
+        if failed:
+            return False
+
+
+@folded
+def _support(graph: FactorGraph, factor: int, domains: _Domains) -> tuple[int, bool]:
     """Mark the allowed states that appear in some positive, allowed configuration of a factor.
 
     Returns the work done, which is 0 if the factor is still too wide, and whether it has none.
     """
     sizes, bounds, scopes, strides, starts, roots, _, nodes, values = graph
+    offsets, allowed, supported = domains.offsets, domains.allowed, domains.supported
+    left, trial = domains.left, domains.trial
     first, last = bounds[factor], bounds[factor + 1]
     configurations, unsupported, cell = 1.0, 0, starts[factor]
     for edge in range(first, last):
@@ -214,7 +284,7 @@ def _support(
 
 
 @kernel
-def soon_fitted(graph: FactorGraph) -> bool:
+def quickly_possible(graph: FactorGraph) -> bool:
     """Whether a short search finds a state of positive probability."""
     if not span(graph.values, ZERO, len(graph.values))[2]:
         return True

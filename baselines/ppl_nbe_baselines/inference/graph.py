@@ -1,5 +1,6 @@
 """A product of tables and decision trees in flat arrays: the form that every kernel reads."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from ppl_nbe_baselines.networks.network import Network
 
 NONE = -1
 """No state, no variable or no tree, according to the array that holds it."""
+
+NOTHING, NO_VALUES = np.empty(0, np.int64), np.empty(0)
 
 LOG_TINY = -650.0
 """A product whose logarithm may fall below this is taken in logarithms. Floats end near -708."""
@@ -86,6 +89,28 @@ def flatten(network: Network | MarkovNetwork) -> FactorGraph:
     return FactorGraph._make([*(np.array(a, np.int64) for a in indices), np.concatenate(values)])
 
 
+def log_scale(network: Network | MarkovNetwork) -> float:
+    """The log of what `flatten` divides the network's product by."""
+    if isinstance(network, MarkovNetwork):
+        return math.fsum(math.log(values.max()) for _, values in network.factors)
+    return 0.0
+
+
+def with_unaries(graph: FactorGraph, variables: np.ndarray, values: np.ndarray) -> FactorGraph:
+    """The graph with a further factor for each of some variables, whose `values` lie end to end."""
+    ones = np.ones(len(variables), np.int64)
+    bounds = graph.bounds[-1] + ones.cumsum()
+    starts = graph.starts[-1] + graph.sizes[variables].cumsum()
+    added = ones[:0], bounds, variables, ones, starts, NONE * ones, NONE * ones, ones[:0], values
+    return FactorGraph._make(map(np.concatenate, zip(graph, added, strict=True)))
+
+
+def logarithms(values: np.ndarray) -> np.ndarray:
+    """`np.log`, with no warning for the zeros."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
 def _scaled(values: np.ndarray) -> list[np.ndarray]:
     """Tables with values up to one, whose product is in proportion to `values`."""
     scaled = values / values.max()
@@ -127,6 +152,48 @@ def leaf(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
     while node >= 0:
         node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
     return ~node
+
+
+@folded
+def cell_of(graph: FactorGraph, factor: int, state: np.ndarray) -> int:
+    """The place in `values` of a factor's value at a full state."""
+    if graph.roots[factor] != NONE:
+        return leaf(graph.nodes, graph.roots[factor], state)
+    cell = graph.starts[factor]
+    for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+        cell += graph.strides[unsigned(edge)] * state[unsigned(graph.scopes[unsigned(edge)])]
+    return cell
+
+
+@folded
+def tree_end(sizes: np.ndarray, nodes: np.ndarray, root: int) -> int:
+    """Where a tree's tests end in `nodes`. They lie end to end from its root, if it has one."""
+    node = last = root
+    while NONE < node <= last:
+        for place in range(node + 1, node + 1 + sizes[nodes[node]]):
+            last = max(last, nodes[place])
+        node += 1 + sizes[nodes[node]]
+    return node
+
+
+@kernel
+def log_products(
+    graph: FactorGraph, log_values: np.ndarray, factors: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    """(rows,) the sum of some factors' `log_values` at each of (rows, variables) states."""
+    totals = reals(len(states), 0.0)
+    for row in range(len(states)):
+        state, total = states[row], 0.0
+        for factor in factors:
+            total += log_values[unsigned(cell_of(graph, factor, state))]
+        totals[row] = total
+    return totals
+
+
+def log_weights(graph: FactorGraph, states: np.ndarray) -> np.ndarray:
+    """(rows,) the log of the graph's product at each of (rows, variables) states."""
+    states = np.ascontiguousarray(states, np.int64)
+    return log_products(graph, logarithms(graph.values), np.arange(len(graph.roots)), states)
 
 
 @kernel

@@ -4,8 +4,8 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import ZERO, integers, reals
-from ppl_nbe_baselines.inference.feasibility import soon_fitted
-from ppl_nbe_baselines.inference.graph import FactorGraph
+from ppl_nbe_baselines.inference.feasibility import quickly_possible
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
 from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology, sort_parts
 from ppl_nbe_baselines.inference.restriction import restrict
@@ -32,18 +32,20 @@ def propagate_rows(
         reals(ZERO, 0.0),
         integers(ZERO + 1, target),
     )
-    slots = integers(len(graph.sizes), ZERO)
+    slots, whole = integers(len(graph.sizes), ZERO), target == NONE
     for row in range(len(codes)):
         observed = offset = 0
         for variable, size in enumerate(graph.sizes):
             slots[observed] = offset + codes[row, variable]
             observed, offset = observed + (codes[row, variable] >= 0), offset + size
-        relevance, separated = sort_parts(graph, topology, slots[:observed], nothing, targets)
+        relevance, separated = sort_parts(
+            graph, topology, slots[:observed], nothing, targets, whole
+        )
         for kind in range(SEPARATED if separated else RELEVANT, RELEVANT + 1):
-            part, numbers, possible = restrict(
+            part, numbers, log_constant = restrict(
                 graph, topology.order, relevance, kind, no_weights, table_cells
             )
-            if not (possible and soon_fitted(part)):
+            if log_constant == -np.inf or not quickly_possible(part):
                 break
             if kind == RELEVANT:
                 messages = uniform_messages(part, nothing)

@@ -58,21 +58,47 @@ def sort_parts(
     slots: np.ndarray,
     weighted: np.ndarray,
     targets: np.ndarray,
+    whole: bool,
 ) -> tuple[Relevance, bool]:
     """Sort a network's parts for some targets, given observed slots and weighted variables.
 
-    Also says whether any factor is separated.
+    With `whole`, what the evidence separates counts as relevant too. Also says whether any factor
+    is separated.
     """
-    sizes, bounds, scopes, _, _, roots, heads, nodes, _ = graph
-    order, firsts, around, zeros, owners, codes = topology
+    sizes, _, scopes, _, _, roots, heads, nodes, _ = graph
     state, variables = integers(len(sizes), UNSET), integers(len(sizes), ZERO)
     for slot in slots:
-        state[owners[slot]] = codes[slot]
-        variables[owners[slot]] = SEPARATED
+        state[topology.owners[slot]] = topology.codes[slot]
+        variables[topology.owners[slot]] = SEPARATED
     for variable in weighted:
         variables[variable] = SEPARATED
     for variable in targets:
         variables[variable] = RELEVANT
+    _mark_ancestors(heads, topology, variables)
+
+    factors, live = integers(len(roots), ZERO), np.empty(len(scopes), np.int64)
+    relevance = Relevance(state, variables, factors, live)
+    read_by, stack = integers(len(sizes), UNSET), np.empty(len(nodes), np.int64)
+    if whole:
+        for variable in range(len(sizes)):
+            variables[variable] = RELEVANT if variables[variable] else BARREN
+    else:
+        _spread(graph, topology, relevance, targets, read_by, stack)
+    separated = False
+    for factor in range(len(roots)):
+        barren = heads[factor] != NONE and variables[heads[factor]] == BARREN
+        if (whole or topology.zeros[factor]) and not (factors[factor] or barren):
+            factors[factor], separated = RELEVANT if whole else SEPARATED, not whole
+            _mark_live(graph, factor, relevance, read_by, stack)
+    for slot in slots:
+        variables[topology.owners[slot]] = BARREN
+    return relevance, separated
+
+
+@folded
+def _mark_ancestors(heads: np.ndarray, topology: Topology, variables: np.ndarray) -> None:
+    """Mark as separated each barren variable that is in a factor which does not sum to one."""
+    order, firsts, around = topology.order, topology.firsts, topology.factors
     for rank in range(len(order) - 1, -1, -1):
         variable = order[rank]
         for place in range(firsts[variable], firsts[variable + 1]):
@@ -82,46 +108,51 @@ def sort_parts(
             if head == NONE or variables[head] != BARREN:
                 variables[variable] = SEPARATED
 
-    factors, live = integers(len(roots), ZERO), np.empty(len(scopes), np.int64)
-    read_by, stack = integers(len(sizes), UNSET), np.empty(len(nodes), np.int64)
-    queue, reached = np.empty(len(sizes), np.int64), len(targets)
+
+@kernel
+def _spread(
+    graph: FactorGraph,
+    topology: Topology,
+    relevance: Relevance,
+    targets: np.ndarray,
+    read_by: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Mark as relevant all that can be reached from the targets through free variables."""
+    bounds, scopes, roots, heads = graph.bounds, graph.scopes, graph.roots, graph.heads
+    _, variables, factors, live = relevance
+    queue, reached, done = np.empty(len(variables), np.int64), len(targets), 0
     for place in range(reached):
         queue[place] = targets[place]
-    done = 0
     while done < reached:
         variable = queue[done]
         done += 1
-        for place in range(firsts[variable], firsts[variable + 1]):
-            factor = around[place]
+        for place in range(topology.firsts[variable], topology.firsts[variable + 1]):
+            factor = topology.factors[place]
             if factors[factor] or (heads[factor] != NONE and variables[heads[factor]] == BARREN):
                 continue
-            if roots[factor] != NONE:
-                _mark_tested(sizes, nodes, roots[factor], state, read_by, factor, stack)
-                if read_by[variable] != factor:
-                    continue
+            _mark_live(graph, factor, relevance, read_by, stack)
+            if roots[factor] != NONE and read_by[variable] != factor:
+                continue
             factors[factor] = RELEVANT
             for edge in range(bounds[factor], bounds[factor + 1]):
-                other = scopes[edge]
-                read = roots[factor] == NONE or read_by[other] == factor
-                live[edge] = read and state[other] == NONE
-                if live[edge] and variables[other] != RELEVANT:
-                    variables[other] = RELEVANT
-                    queue[reached] = other
+                if live[edge] and variables[scopes[edge]] != RELEVANT:
+                    variables[scopes[edge]], queue[reached] = RELEVANT, scopes[edge]
                     reached += 1
 
-    separated = False
-    for factor in range(len(roots)):
-        head = heads[factor]
-        if zeros[factor] and not factors[factor] and (head == NONE or variables[head] != BARREN):
-            factors[factor], separated = SEPARATED, True
-            if roots[factor] != NONE:
-                _mark_tested(sizes, nodes, roots[factor], state, read_by, factor, stack)
-            for edge in range(bounds[factor], bounds[factor + 1]):
-                read = roots[factor] == NONE or read_by[scopes[edge]] == factor
-                live[edge] = read and state[scopes[edge]] == NONE
-    for slot in slots:
-        variables[owners[slot]] = BARREN
-    return Relevance(state, variables, factors, live), separated
+
+@folded
+def _mark_live(
+    graph: FactorGraph, factor: int, relevance: Relevance, read_by: np.ndarray, stack: np.ndarray
+) -> None:
+    """Fill in `live` for one factor's edges."""
+    root, state = graph.roots[factor], relevance.state
+    if root != NONE:
+        _mark_tested(graph.sizes, graph.nodes, root, state, read_by, factor, stack)
+    for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+        variable = graph.scopes[edge]
+        read = root == NONE or read_by[variable] == factor
+        relevance.live[edge] = read and state[variable] == NONE
 
 
 @borrowing

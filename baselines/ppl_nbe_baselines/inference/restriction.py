@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
 from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, first_slots, tabulate
 from ppl_nbe_baselines.inference.relevance import Relevance, first_twin, skip_observed
@@ -18,7 +18,7 @@ def restrict(
     kind: int,
     log_weights: np.ndarray,
     table_cells: int,
-) -> tuple[FactorGraph, np.ndarray, bool]:
+) -> tuple[FactorGraph, np.ndarray, float]:
     """The graph over the variables and factors of one kind, with the evidence fixed.
 
     Variables are numbered afresh, parents first. All the evidence that bears on one variable alone
@@ -29,112 +29,150 @@ def restrict(
         table_cells: A tree that is left with at most this many cells becomes a table.
 
     Returns:
-        The graph; each old variable's new number, or NONE; and False if some factor is all zero.
+        The graph; each old variable's new number, or NONE; and the log of the constant that the
+        graph's product leaves out, which is -inf if some factor is all zero.
     """
-    sizes, bounds, scopes, _, _, roots, heads, nodes, _ = graph
-    state, variables, factors, live = relevance
-    numbers, new_sizes, count = integers(len(sizes), UNSET), integers(len(sizes), ZERO), 0
-    for variable in order:
-        if variables[variable] == kind:
-            numbers[variable], new_sizes[count] = count, sizes[variable]
-            count += 1
-    new_sizes = new_sizes[:count]
-    offsets = first_slots(new_sizes)
-    unary = reals(offsets[count], 0.0)
-    if len(log_weights):
-        slot = 0
-        for variable in range(len(sizes)):
-            for code in range(sizes[variable] if numbers[variable] != NONE else 0):
-                unary[offsets[numbers[variable]] + code] = log_weights[slot + code]
-            slot += sizes[variable]
+    numbers, sizes = _renumber(graph.sizes, order, relevance.variables, kind)
+    offsets = first_slots(sizes)
+    unary, slot = reals(offsets[-1], 0.0), 0
+    for variable in range(len(numbers) if len(log_weights) else 0):
+        for code in range(graph.sizes[variable] if numbers[variable] != NONE else 0):
+            unary[offsets[numbers[variable]] + code] = log_weights[slot + code]
+        slot += graph.sizes[variable]
 
-    # Room for the result. A variable's merged evidence is one factor, or more if it is extreme:
-    # up to three for a likelihood, and two more for each factor that is merged into it.
-    room, edge_room, value_room, node_room = 3 * count + 1, 3 * count, 3 * offsets[count] + 1, 0
-    for factor in range(len(roots)):
-        if factors[factor] == kind:
-            cells, widest = 1.0, 1
-            for edge in range(bounds[factor], bounds[factor + 1]):
-                if live[edge]:
-                    cells *= sizes[scopes[edge]]
-                    widest = max(widest, sizes[scopes[edge]])
-                    edge_room += 1
-            if roots[factor] != NONE and cells > max(table_cells, widest):
-                cells = _tree_length(roots, factor, len(nodes))
-                node_room += int(cells)
-            room, edge_room, value_room = room + 2, edge_room + 1, value_room + int(cells) + widest
-    new_bounds, new_starts = integers(room + 1, ZERO), integers(room + 1, ZERO)
-    new_roots, new_heads = integers(room, UNSET), integers(room, UNSET)
-    new_scopes, new_strides = integers(edge_room, ZERO), integers(edge_room, ZERO)
-    new_nodes, new_values = np.empty(node_room, np.int64), np.empty(value_room, np.float64)
-
-    made, node_end, possible = 0, ZERO, True
-    for factor in range(len(roots)):
-        if factors[factor] != kind:
+    new = _with_room(graph, relevance, kind, sizes, offsets[-1], table_cells)
+    made, node_end, log_constant = ZERO, ZERO, 0.0
+    for factor in range(len(graph.roots)):
+        if relevance.factors[factor] != kind:
             continue
-        first, start = new_bounds[made], new_starts[made]
-        last, cells, widest = first, 1.0, 1
-        for edge in range(bounds[factor], bounds[factor + 1]):
-            if live[edge]:
-                new_scopes[last] = edge
-                cells *= sizes[scopes[edge]]
-                widest = max(widest, sizes[scopes[edge]])
+        first = last = new.bounds[made]
+        for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+            if relevance.live[edge]:
+                new.scopes[last] = edge
                 last += 1
-        head = NONE if heads[factor] == NONE else numbers[heads[factor]]
-        if roots[factor] != NONE and cells > max(table_cells, widest):
-            new_roots[made] = node_end
+        start, (cells, _, stays_tree) = (
+            new.starts[made],
+            _shape(graph, relevance, factor, table_cells),
+        )
+        if stays_tree:
+            new.roots[made] = node_end
             node_end, end = _copy_tree(
-                graph, factor, state, numbers, new_nodes, node_end, new_values, start
+                graph, factor, relevance.state, numbers, new.nodes, node_end, new.values, start
             )
         else:
             end = start + int(cells)
-            tabulate(graph, factor, new_scopes[first:last], state, new_values[start:end])
+            tabulate(graph, factor, new.scopes[first:last], relevance.state, new.values[start:end])
+        head = NONE if graph.heads[factor] == NONE else numbers[graph.heads[factor]]
         if last == first:
-            possible &= new_values[start] > 0
+            log_constant += math.log(new.values[start])
         elif last == first + 1 and head == NONE:
-            slot = offsets[numbers[scopes[new_scopes[first]]]]
+            slot = offsets[numbers[graph.scopes[new.scopes[first]]]]
             for code in range(end - start):
-                unary[slot + code] += math.log(new_values[start + code])
+                unary[slot + code] += math.log(new.values[start + code])
         else:
-            stride = 1 if new_roots[made] == NONE else 0
+            stride = 0 if stays_tree else 1
             for edge in range(last - 1, first - 1, -1):
-                new_scopes[edge], new_strides[edge] = numbers[scopes[new_scopes[edge]]], stride
-                stride *= new_sizes[new_scopes[edge]]
-            new_heads[made] = head
-            made += 1
-            new_bounds[made], new_starts[made] = last, end
-
-    for variable in range(count):
-        high, low, constant = -math.inf, math.inf, True
-        for slot in range(offsets[variable], offsets[variable + 1]):
-            high = max(high, unary[slot])
-            low = min(low, unary[slot] if unary[slot] > -math.inf else low)
-            constant &= unary[slot] == unary[offsets[variable]]
-        possible &= high > -math.inf
-        # Odds too long for a float are kept as the product of several equal factors.
-        copies = 0 if constant else 1 + int((low - high) / LOG_TINY)
-        for _ in range(copies):
-            first, start = new_bounds[made], new_starts[made]
-            new_scopes[first], new_strides[first] = variable, 1
-            for code in range(new_sizes[variable]):
-                new_values[start + code] = math.exp(
-                    (unary[offsets[variable] + code] - high) / copies
+                new.scopes[edge], new.strides[edge] = (
+                    numbers[graph.scopes[new.scopes[edge]]],
+                    stride,
                 )
+                stride *= sizes[new.scopes[edge]]
+            new.heads[made] = head
             made += 1
-            new_bounds[made], new_starts[made] = first + 1, start + new_sizes[variable]
+            new.bounds[made], new.starts[made] = last, end
 
-    restricted = FactorGraph(
-        new_sizes,
-        new_bounds[: made + 1],
-        new_scopes[: new_bounds[made]],
-        new_strides[: new_bounds[made]],
-        new_starts[: made + 1],
-        new_roots[:made],
-        new_heads[:made],
-        new_nodes[:node_end],
-        new_values[: new_starts[made]],
-    )
-    return restricted, numbers, possible
+    for variable in range(len(sizes)):
+        made, high = _add_unary(
+            new, made, variable, unary[offsets[variable] : offsets[variable + 1]]
+        )
+        log_constant += high
+    edges = new.bounds[made]
+    trimmed = FactorGraph(
+        sizes, new.bounds[: made + 1], new.scopes[:edges], new.strides[:edges],
+        new.starts[: made + 1], new.roots[:made], new.heads[:made], new.nodes[:node_end],
+        new.values[: new.starts[made]],
+    )  # fmt: skip
+    return trimmed, numbers, log_constant
+
+
+@kernel
+def _renumber(
+    sizes: np.ndarray, order: np.ndarray, kinds: np.ndarray, kind: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each variable's number among those of one kind, or NONE; and the sizes of those."""
+    numbers, new_sizes, count = integers(len(sizes), UNSET), integers(len(sizes), ZERO), 0
+    for variable in order:
+        if kinds[variable] == kind:
+            numbers[variable], new_sizes[count] = count, sizes[variable]
+            count += 1
+    return numbers, new_sizes[:count]
+
+
+@folded
+def _shape(
+    graph: FactorGraph, relevance: Relevance, factor: int, table_cells: int
+) -> tuple[float, int, bool]:
+    """Over a factor's live edges: the cells, the most states, and whether it stays a tree."""
+    cells, widest = 1.0, 1
+    for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+        if relevance.live[edge]:
+            cells *= graph.sizes[graph.scopes[edge]]
+            widest = max(widest, graph.sizes[graph.scopes[edge]])
+    return cells, widest, graph.roots[factor] != NONE and cells > max(table_cells, widest)
+
+
+@kernel
+def _with_room(
+    graph: FactorGraph,
+    relevance: Relevance,
+    kind: int,
+    sizes: np.ndarray,
+    slots: int,
+    table_cells: int,
+) -> FactorGraph:
+    """An empty graph with room for the result.
+
+    A variable's merged evidence is one factor, or more if it is extreme: up to three for a
+    likelihood, and two more for each factor that is merged into it.
+    """
+    factors, edges, values, nodes = 3 * len(sizes) + 1, 3 * len(sizes), 3 * slots + 1, 0
+    for factor in range(len(graph.roots)):
+        if relevance.factors[factor] == kind:
+            cells, widest, stays_tree = _shape(graph, relevance, factor, table_cells)
+            if stays_tree:
+                cells = _tree_length(graph.roots, factor, len(graph.nodes))
+                nodes += int(cells)
+            factors, values = factors + 2, values + int(cells) + widest
+            edges += 1 + graph.bounds[factor + 1] - graph.bounds[factor]
+    return FactorGraph(
+        sizes, integers(factors + 1, ZERO), np.empty(edges, np.int64), np.empty(edges, np.int64),
+        integers(factors + 1, ZERO), integers(factors, UNSET), integers(factors, UNSET),
+        np.empty(nodes, np.int64), np.empty(values, np.float64),
+    )  # fmt: skip
+
+
+@folded
+def _add_unary(
+    new: FactorGraph, made: int, variable: int, log_values: np.ndarray
+) -> tuple[int, float]:
+    """Add a variable's merged evidence, scaled to a maximum of one, after `made` factors.
+
+    Returns the factors now made, and the log of the divisor.
+    """
+    high, low, constant = -math.inf, math.inf, True
+    for value in log_values:
+        high, low = max(high, value), min(low, value if value > -math.inf else low)
+        constant &= value == log_values[0]
+    # Odds too long for a float are kept as the product of several equal factors.
+    copies = 0 if constant else 1 + int((low - high) / LOG_TINY)
+    for _ in range(copies):
+        first, start = new.bounds[made], new.starts[made]
+        new.scopes[first], new.strides[first] = variable, 1
+        for code in range(len(log_values)):
+            new.values[start + code] = math.exp((log_values[code] - high) / copies)
+        made += 1
+        new.bounds[made], new.starts[made] = first + 1, start + len(log_values)
+    return made, high
 
 
 @borrowing

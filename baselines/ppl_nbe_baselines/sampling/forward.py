@@ -5,7 +5,7 @@ import numpy as np
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, integers, unsigned
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
-from ppl_nbe_baselines.sampling.streams import STEP, uniform
+from ppl_nbe_baselines.inference.streams import STEP, uniform
 
 _LANES = 256
 

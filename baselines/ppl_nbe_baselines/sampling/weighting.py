@@ -16,11 +16,11 @@ from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import NONE, extremes
+from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.sampling.estimates import Estimate, least_stderr, precise
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, Job, Sampler
-from ppl_nbe_baselines.sampling.streams import counters
 
 MAX_UNSEEN_SHARE = 0.01
 """The most that one more draw, of the greatest weight possible, may add to a converged answer."""

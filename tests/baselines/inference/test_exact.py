@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,8 +8,11 @@ from pgmpy.inference import VariableElimination
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from random_networks import (
+    KINDS,
     binary_network,
     brute_force,
+    brute_log_partition,
+    brute_weights,
     ising,
     random_markov_network,
     random_network,
@@ -16,38 +20,87 @@ from random_networks import (
     wide_tree_network,
 )
 
-KINDS = {
-    "tables": lambda seed: random_network(seed),
-    "trees": lambda seed: random_network(seed, trees=True, max_parents=5),
-    "tables with zeros": lambda seed: random_network(seed, zeros=0.7),
-    "trees with zeros": lambda seed: random_network(seed, trees=True, zeros=0.7, max_parents=5),
-    "markov": lambda seed: random_markov_network(seed, zeros=0.2),
-}
+
+def assert_all_tasks_equal_brute_force(engine, targets, given):
+    network = engine.network
+    expected, log_z = brute_force(network, targets, given), brute_log_partition(network, given)
+    assert float(engine.log_partition(given)) == pytest.approx(log_z)
+    log_probability = log_z - (0 if expected is None else brute_log_partition(network, {}))
+    assert float(engine.log_probability(given)) == pytest.approx(log_probability, abs=1e-10)
+    if expected is None:
+        for task in partial(engine.query, targets), engine.marginals, engine.most_probable:
+            with pytest.raises(nbe.ImpossibleEvidence):
+                task(given)
+        return
+    answer = engine.query(targets, given)
+    assert answer.exact
+    np.testing.assert_allclose(answer.table, expected, atol=1e-12)
+    at = [size - 1 for size in expected.shape]
+    assert engine.query(targets, given, at=at).table.item() == pytest.approx(expected[*at])
+    marginals = engine.marginals(given)
+    for name, marginal in marginals.items():
+        np.testing.assert_allclose(marginal.table, brute_force(network, [name], given), 0, 1e-12)
+    for asked in None, targets:
+        best = engine.most_probable(given, asked)
+        assert best.exact
+        assert list(best.states) == (asked or list(marginals))
+        weights = brute_weights(network, best.states, given)
+        assert weights[*best.states.values()] == pytest.approx(weights.max())
+        assert best.log_probability == pytest.approx(np.log(weights.max()))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_joints_configurations_and_marginals_equal_brute_force(kind):
+def test_every_task_equals_brute_force(kind):
     for seed in range(60):
-        network = KINDS[kind](seed)
-        engine = bn.Exact(network)
+        engine = bn.Exact(KINDS[kind](seed))
         engine.table_cells = 1 if seed % 5 else 64
-        targets, given = random_query(seed, network, 1 + seed % 3, soft=seed % 2)
-        expected = brute_force(network, targets, given)
-        if expected is None:
-            with pytest.raises(nbe.ImpossibleEvidence):
-                engine.query(targets, given)
-            with pytest.raises(nbe.ImpossibleEvidence):
-                engine.marginals(given)
-            continue
-        answer = engine.query(targets, given)
-        assert answer.exact
-        np.testing.assert_allclose(answer.table, expected, atol=1e-12)
-        at = [size - 1 for size in expected.shape]
-        assert engine.query(targets, given, at=at).table.item() == pytest.approx(expected[*at])
-        for name, marginal in engine.marginals(given).items():
-            np.testing.assert_allclose(
-                marginal.table, brute_force(network, [name], given), 0, 1e-12
-            )
+        query = random_query(seed, engine.network, 1 + seed % 3, soft=seed % 2)
+        assert_all_tasks_equal_brute_force(engine, *query)
+
+
+@pytest.mark.parametrize("spread", [1, 80], ids=["plain", "in logarithms"])
+def test_too_little_memory_costs_runs_and_no_accuracy(spread):
+    for seed in range(8):
+        network = random_markov_network(seed, 10, 30, zeros=0.03 * (seed % 2))
+        factors = [(scope, (values / values.max()) ** spread) for scope, values in network.factors]
+        network = bn.MarkovNetwork(network.schema, tuple(factors))
+        engine, ample = bn.Exact(network, max_bytes=1600), bn.Exact(network)
+        assert float(engine.log_partition()) == pytest.approx(float(ample.log_partition()))
+        best, expected = engine.most_probable(), ample.most_probable()
+        assert (best.states, best.log_probability) == (
+            expected.states,
+            pytest.approx(expected.log_probability),
+        )
+        for name, marginal in engine.marginals().items():
+            np.testing.assert_allclose(marginal.table, ample.query(name).table, atol=1e-10)
+        joint = ample.query(["v1", "v0"]).table
+        np.testing.assert_allclose(engine.query(["v1", "v0"]).table, joint, atol=1e-10)
+        assert engine.query(["v1", "v0"], at=[0, 1]).table.item() == pytest.approx(joint[0, 1])
+
+
+def test_the_joint_mode_is_not_the_mode_of_each():
+    served = {"tea": "cup", "cola": "can", "beer": "can"}
+    rows = [({"drink": d}, {"cup": v == "cup", "can": v == "can"}) for d, v in served.items()]
+    network = bn.Network.from_rows({"drink": {"tea": 0.4, "cola": 0.3, "beer": 0.3}, "in": rows})
+    best = bn.Exact(network).most_probable()
+    assert best.states == {"drink": "tea", "in": "cup"}
+    assert best.log_probability == pytest.approx(np.log(0.4))
+    assert bn.Exact(network).most_probable(variables="in").states == {"in": "can"}
+
+
+def test_a_wide_grid_is_answered_in_a_tenth_of_the_memory_that_a_greedy_order_needs():
+    """The transfer matrix of a grid with no field gives its partition function."""
+    side, coupling = 16, 0.4
+    bond = np.exp(coupling * np.array([[1.0, -1.0], [-1.0, 1.0]]))
+    spins = np.indices([2] * side)
+    row = np.prod([bond[spins[i], spins[i + 1]] for i in range(side - 1)], axis=0)
+    weights = row
+    for _ in range(side - 1):
+        for _ in range(side):
+            weights = np.tensordot(weights, bond, (0, 0))
+        weights = weights * row
+    estimate = bn.Exact(ising(side, coupling), max_bytes=2**22).log_partition()
+    assert float(estimate) == pytest.approx(np.log(weights.sum()), abs=1e-9)
 
 
 @pytest.mark.parametrize("trees", [False, True])
@@ -71,7 +124,7 @@ def test_a_pass_that_pauses_after_every_tile_gives_the_same_marginals(monkeypatc
 
 @pytest.mark.parametrize(
     ("network", "target", "reason"),
-    [(ising(40, 0.3), "v0", "memory budget"), (wide_tree_network(0), "v70", "expand")],
+    [(ising(40, 0.3), "v0", r"tables of \S+ bytes"), (wide_tree_network(0), "v70", "expand")],
     ids=["grid", "tree"],
 )
 def test_it_declines_before_it_allocates(network, target, reason):

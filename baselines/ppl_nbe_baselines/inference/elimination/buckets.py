@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, unsigned
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.inference.elimination.ordering import Order, best_order
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots, tabulate
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots, tabulate, tree_end
+
+SUM, MAX = 1.0, 0.0
 
 
 class Buckets(NamedTuple):
@@ -15,12 +17,15 @@ class Buckets(NamedTuple):
 
     Attributes:
         variables: (steps,) the variable summed out; NONE for a step that only multiplies.
+        powers: (steps,) a step's message is (Σ product^(1 / power))^power. That is the sum for a
+            power of `SUM`, and the maximum for `MAX`. Mini-buckets use the powers between.
         steps: (factors,) the step that takes each factor; the number of steps if none does.
         firsts: (steps + 2,) where each step's part of `inputs` begins.
         inputs: The factors, by step.
     """
 
     variables: np.ndarray
+    powers: np.ndarray
     steps: np.ndarray
     firsts: np.ndarray
     inputs: np.ndarray
@@ -54,82 +59,101 @@ def affordable_order(
 
 
 @kernel
-def add_messages(
-    graph: FactorGraph,
-    variables: np.ndarray,
-    separator_bounds: np.ndarray,
-    separators: np.ndarray,
-    apart: np.ndarray,
+def fill_buckets(
+    graph: FactorGraph, order: Order, apart: np.ndarray
 ) -> tuple[FactorGraph, Buckets]:
-    """Make room for the messages, sort factors into buckets, and turn trees there into tables.
+    """`add_messages` with the `first_steps`."""
+    return add_messages(graph, order, first_steps(graph, order, apart))
 
-    A last step with the variable NONE takes every factor that is left.
+
+@kernel
+def first_steps(graph: FactorGraph, order: Order, apart: np.ndarray) -> np.ndarray:
+    """`Buckets.steps`, with each factor and message in the bucket of its first variable to go.
+
+    A factor whose entry in `apart`, if there is one, is not NONE goes into none. A last step with
+    the variable NONE takes every factor that is left.
     """
-    sizes, bounds, scopes, _, starts, roots, heads, nodes, values = graph
-    given, step_count = len(roots), len(variables)
-    total, edge_count = given + step_count, len(scopes) + len(separators)
-    step_of = integers(len(sizes), step_count)
-    if step_count and variables[-1] == NONE:
-        step_of = integers(len(sizes), step_count - 1)
-    for step in range(step_count):
-        if variables[step] != NONE:
-            step_of[variables[step]] = step
+    variables, given, step_count = order.variables, len(graph.roots), len(order.variables)
+    takes_all = step_count > 0 and variables[-1] == NONE
+    step_of = integers(len(graph.sizes), step_count - takes_all)
+    for step in range(step_count - takes_all):
+        step_of[variables[step]] = step
+    steps, (bounds, scopes) = integers(given + step_count, step_count), _all_scopes(graph, order)
+    for factor in range(given + step_count - takes_all):
+        if factor >= len(apart) or apart[factor] == NONE:
+            for edge in range(bounds[factor], bounds[factor + 1]):
+                steps[factor] = min(steps[factor], step_of[scopes[edge]])
+    return steps
 
-    new_bounds, new_starts = integers(total + 1, ZERO), integers(total + 1, ZERO)
-    new_scopes, new_strides = integers(edge_count, ZERO), integers(edge_count, ZERO)
+
+@kernel
+def add_messages(
+    graph: FactorGraph, order: Order, steps: np.ndarray
+) -> tuple[FactorGraph, Buckets]:
+    """Make room for the messages, and turn the trees that some step takes into tables.
+
+    Every step sums, until its entry in the buckets' `powers` is changed.
+    """
+    sizes, _, _, _, starts, roots, heads, nodes, _ = graph
+    given, total, step_count = len(roots), len(steps), len(order.variables)
+    new_bounds, new_scopes = _all_scopes(graph, order)
+    new_starts, new_strides = integers(total + 1, ZERO), integers(len(new_scopes), ZERO)
     new_roots, new_heads = integers(total, UNSET), integers(total, UNSET)
-    steps, counts = integers(total, step_count), integers(step_count + 1, ZERO)
+    counts = integers(step_count + 1, ZERO)
     for factor in range(total):
-        first = new_bounds[factor]
-        if factor < given:
-            scope = scopes[bounds[factor] : bounds[factor + 1]]
-            new_heads[factor] = heads[factor]
-            takes_part = not len(apart) or apart[factor] == NONE
-        else:
-            step = factor - given
-            scope = separators[separator_bounds[step] : separator_bounds[step + 1]]
-            takes_part = variables[step] != NONE
-        if takes_part:
-            for variable in scope:
-                steps[factor] = min(steps[factor], step_of[variable])
         counts[steps[factor]] += 1
+        new_heads[factor] = heads[factor] if factor < given else NONE
         stays_tree = factor < given and roots[factor] != NONE and steps[factor] == step_count
         cells = 0 if stays_tree else 1
-        for axis in range(len(scope) - 1, -1, -1):
-            new_scopes[first + axis], new_strides[first + axis] = scope[axis], cells
-            cells *= sizes[scope[axis]]
+        for edge in range(new_bounds[factor + 1] - 1, new_bounds[factor] - 1, -1):
+            new_strides[edge] = cells
+            cells *= sizes[new_scopes[edge]]
         if stays_tree:
             new_roots[factor], cells = roots[factor], starts[factor + 1] - starts[factor]
-        new_bounds[factor + 1] = first + len(scope)
         new_starts[factor + 1] = new_starts[factor] + cells
-
-    new_values, new_nodes = np.empty(new_starts[total], np.float64), integers(len(nodes), ZERO)
-    state, edges = integers(len(sizes), UNSET), integers(len(sizes), ZERO)
-    for factor in range(given):
-        start, shift = new_starts[factor], new_starts[factor] - starts[factor]
-        if roots[factor] != new_roots[factor]:
-            arity = bounds[factor + 1] - bounds[factor]
-            for axis in range(arity):
-                edges[axis] = bounds[factor] + axis
-            table = new_values[start : new_starts[factor + 1]]
-            tabulate(graph, factor, edges[:arity], state, table)
-            continue
-        for cell in range(starts[factor], starts[factor + 1]):
-            new_values[unsigned(cell + shift)] = values[unsigned(cell)]
-        node = last = roots[factor]
-        while NONE < node <= last:
-            new_nodes[node] = nodes[node]
-            for place in range(node + 1, node + 1 + sizes[nodes[node]]):
-                new_nodes[place] = nodes[place] - (shift if nodes[place] < 0 else 0)
-                last = max(last, nodes[place])
-            node += 1 + sizes[nodes[node]]
+    extended = FactorGraph(
+        sizes, new_bounds, new_scopes, new_strides, new_starts, new_roots, new_heads,
+        integers(len(nodes), ZERO), np.empty(new_starts[total], np.float64),
+    )  # fmt: skip
+    _copy_factors(graph, extended)
 
     firsts, inputs = first_slots(counts), integers(total, ZERO)
     for factor in range(total):
         inputs[firsts[steps[factor] + 1] - counts[steps[factor]]] = factor
         counts[steps[factor]] -= 1
-    extended = FactorGraph(
-        sizes, new_bounds, new_scopes, new_strides, new_starts, new_roots, new_heads, new_nodes,
-        new_values,
-    )  # fmt: skip
-    return extended, Buckets(variables, steps, firsts, inputs)
+    return extended, Buckets(order.variables, reals(step_count, SUM), steps, firsts, inputs)
+
+
+@kernel
+def _all_scopes(graph: FactorGraph, order: Order) -> tuple[np.ndarray, np.ndarray]:
+    """`bounds` and `scopes` for the graph's factors, followed by the steps' messages."""
+    given, edges = len(graph.roots), len(graph.scopes)
+    bounds = np.empty(given + len(order.bounds), np.int64)
+    scopes = np.empty(edges + len(order.separators), np.int64)
+    for factor in range(len(bounds)):
+        bounds[factor] = (
+            graph.bounds[factor] if factor < given else edges + order.bounds[factor - given]
+        )
+    for edge in range(len(scopes)):
+        scopes[edge] = graph.scopes[edge] if edge < edges else order.separators[edge - edges]
+    return bounds, scopes
+
+
+@kernel
+def _copy_factors(graph: FactorGraph, extended: FactorGraph) -> None:
+    """Fill in the values and the tests of the factors that the two graphs share."""
+    sizes, bounds, _, _, starts, roots, _, nodes, values = graph
+    state, edges = integers(len(sizes), UNSET), integers(len(sizes), ZERO)
+    for factor in range(len(roots)):
+        start, shift = extended.starts[factor], extended.starts[factor] - starts[factor]
+        if roots[factor] != extended.roots[factor]:
+            arity = bounds[factor + 1] - bounds[factor]
+            for axis in range(arity):
+                edges[axis] = bounds[factor] + axis
+            table = extended.values[start : extended.starts[factor + 1]]
+            tabulate(graph, factor, edges[:arity], state, table)
+            continue
+        for cell in range(starts[factor], starts[factor + 1]):
+            extended.values[unsigned(cell + shift)] = values[unsigned(cell)]
+        for place in range(roots[factor], tree_end(sizes, nodes, roots[factor])):
+            extended.nodes[place] = nodes[place] - (shift if nodes[place] < 0 else 0)

@@ -5,24 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.errors import ImpossibleEvidence
+from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe_baselines.inference.compiling import ZERO, integers, unsigned
-from ppl_nbe_baselines.inference.elimination.buckets import Buckets, add_messages
+from ppl_nbe_baselines.inference.elimination.buckets import Buckets, fill_buckets
 from ppl_nbe_baselines.inference.elimination.ordering import Order
 from ppl_nbe_baselines.inference.elimination.tiles import (
     TILE,
     inner_axes,
     map_tile,
     multiply_tile,
-    sum_tile,
+    reduce_tile,
     tile_shift,
     weigh_tile,
 )
-from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, first_slots, span
+from ppl_nbe_baselines.inference.graph import (
+    LOG_TINY,
+    NO_VALUES,
+    NONE,
+    NOTHING,
+    FactorGraph,
+    logarithms,
+    span,
+)
 
-_WORK_A_CALL = 100_000_000
+_WORK_A_CALL = 200_000_000
 _DONE, _PAUSED, _UNDERFLOW = 0, 1, 2
-_NOTHING, _NO_VALUES = np.empty(0, np.int64), np.empty(0)
 
 
 class Elimination(NamedTuple):
@@ -31,7 +39,8 @@ class Elimination(NamedTuple):
     Attributes:
         graph: Its values are logarithms if `in_logs`. Each message is scaled to a maximum of one.
         buckets: Which factors went into which message.
-        scales: (steps,) the log of what each message was divided by; -inf if it is all zero.
+        scales: (steps,) the log of what each message was divided by. If one is all zero, that is
+            -inf, and the later messages are not filled in.
         in_logs: Whether plain products might have underflowed.
     """
 
@@ -40,60 +49,80 @@ class Elimination(NamedTuple):
     scales: np.ndarray
     in_logs: bool
 
+    @property
+    def log_total(self) -> float:
+        """The log of the constant that was taken out: of the whole sum, if no variable is left."""
+        return sum(self.scales.tolist())
 
-def eliminate(graph: FactorGraph, order: Order, apart: np.ndarray = _NOTHING) -> Elimination:
-    """Sum out the variables of `order`. Only factors with NONE in `apart` take part."""
-    extended, buckets = add_messages(graph, *order[:3], apart)
-    return _send_messages(extended, buckets, _NOTHING, False)
+    @property
+    def given_cells(self) -> int:
+        """How many of the graph's values are those of the factors that it started with."""
+        return self.graph.starts[-1 - len(self.scales)]
+
+    def require_possible(self) -> "Elimination":
+        if self.log_total == -math.inf:
+            raise ImpossibleEvidence
+        return self
 
 
-def log_probability(elimination: Elimination, fixed: np.ndarray) -> float:
-    """log P(the states in `fixed`), by redoing a complete elimination, which this overwrites.
+class Beliefs(NamedTuple):
+    """What a pass back through a complete elimination adds up.
 
-    `fixed` has an entry for each variable: a state, or NONE.
+    Attributes:
+        places: (steps,) where each step's part of `marginals` begins.
+        marginals: The posterior of each step's variable.
+        entropies: (steps,) its entropy given the variables of the step's message, if in logs.
+        separators: The posterior of every cell of every message.
     """
-    graph, buckets, scales, in_logs = elimination
-    return sum(_send_messages(graph, buckets, fixed, in_logs).scales.tolist()) - sum(
-        scales.tolist()
-    )
+
+    places: np.ndarray
+    marginals: np.ndarray
+    entropies: np.ndarray
+    separators: np.ndarray
 
 
-def all_marginals(elimination: Elimination) -> np.ndarray:
-    """(slots,) every variable's posterior, by one pass back through a complete elimination."""
-    graph, buckets, scales, in_logs = elimination
-    slots = int(graph.sizes.sum())
-    posteriors = np.zeros(slots + len(graph.values) - graph.starts[-1 - len(scales)])
-    _run(graph, buckets, scales, _NOTHING, posteriors, in_logs)
-    return posteriors[:slots].copy()
+_FORWARD = Beliefs(NOTHING, NO_VALUES, NO_VALUES, NO_VALUES)
 
 
-def _send_messages(
-    graph: FactorGraph, buckets: Buckets, fixed: np.ndarray, in_logs: bool
+def eliminate(graph: FactorGraph, order: Order, apart: np.ndarray = NOTHING) -> Elimination:
+    """Sum out the variables of `order`. Only factors with NONE in `apart` take part."""
+    return send_messages(*fill_buckets(graph, order, apart), False)
+
+
+def send_messages(
+    graph: FactorGraph, buckets: Buckets, in_logs: bool, fixed: np.ndarray = NOTHING
 ) -> Elimination:
-    """Fill in the messages: as plain numbers if that is safe, else in logarithms."""
-    scales = np.zeros(len(buckets.variables))
-    if _run(graph, buckets, scales, fixed, _NO_VALUES, in_logs) != _UNDERFLOW:
-        return Elimination(graph, buckets, scales, in_logs)
-    inputs = graph.values[: graph.starts[-1 - len(scales)]]
-    with np.errstate(divide="ignore"):
-        np.log(inputs, out=inputs)
-    return _send_messages(graph, buckets, fixed, True)
+    """Fill in the messages: as plain numbers while that is safe, else in logarithms.
+
+    If there is a `fixed`, it has an entry for each variable: the one state to count, or NONE.
+    """
+    elimination = Elimination(graph, buckets, np.zeros(len(buckets.variables)), in_logs)
+    if _run(elimination, fixed, _FORWARD) != _UNDERFLOW:
+        return elimination
+    inputs = graph.values[: elimination.given_cells]
+    inputs[:] = logarithms(inputs)
+    return send_messages(graph, buckets, True, fixed)
 
 
-def _run(
-    graph: FactorGraph,
-    buckets: Buckets,
-    scales: np.ndarray,
-    fixed: np.ndarray,
-    posteriors: np.ndarray,
-    in_logs: bool,
-) -> int:
+def empty_beliefs(elimination: Elimination, places: np.ndarray) -> Beliefs:
+    """Room for `pass_back`, with each step's marginal at its entry in `places`."""
+    graph, steps = elimination.graph, elimination.buckets.variables
+    slots, cells = graph.sizes[steps].sum(), len(graph.values) - elimination.given_cells
+    return Beliefs(places, np.empty(slots), np.empty(len(steps)), np.empty(cells))
+
+
+def pass_back(elimination: Elimination, beliefs: Beliefs) -> None:
+    """Fill `beliefs`, by one pass back through a complete elimination."""
+    beliefs.marginals[:] = beliefs.entropies[:] = beliefs.separators[:] = 0
+    if len(beliefs.places):
+        _run(elimination, NOTHING, beliefs)
+
+
+def _run(elimination: Elimination, fixed: np.ndarray, beliefs: Beliefs) -> int:
     """Call the kernel until it is through: it pauses now and then so that Ctrl-C is heard."""
     status, turn, tile = _PAUSED, 0, 0
     while status == _PAUSED:
-        status, turn, tile = _pass(
-            graph, buckets, scales, fixed, posteriors, in_logs, turn, tile, _WORK_A_CALL
-        )
+        status, turn, tile = _pass(*elimination, fixed, beliefs, turn, tile, _WORK_A_CALL)
     return status
 
 
@@ -102,24 +131,23 @@ def _pass(
     graph: FactorGraph,
     buckets: Buckets,
     scales: np.ndarray,
-    fixed: np.ndarray,
-    posteriors: np.ndarray,
     in_logs: bool,
+    fixed: np.ndarray,
+    beliefs: Beliefs,
     first_turn: int,
     first_tile: int,
     quota: int,
 ) -> tuple[int, int, int]:
     """Go through the buckets from a given place, for about `quota` cells; say how far it got.
 
-    Forward, with no `posteriors`: message(s) = Σ_v Π inputs(v, s).
+    Forward, with empty `beliefs`: message(s) = Σ_v Π inputs(v, s).
     Backward: P(v, s) = P(s) Π inputs(v, s) / message(s), which is added to the posterior of v and
-    to that of each message among the inputs. `posteriors` has all slots, then all messages' cells.
+    to that of each message among the inputs. With a power, see `Buckets`.
     """
-    sizes, bounds, scopes, strides, starts, _, _, _, values = graph
-    variables, _, firsts, inputs = buckets
-    given, backward = len(starts) - 1 - len(variables), len(posteriors) > 0
-    offsets, stride_of = first_slots(sizes), integers(len(sizes) + 1, ZERO)
-    to_posterior, digits, work = offsets[-1] - starts[given], integers(len(sizes), ZERO), 0
+    sizes, bounds, scopes, _, starts, _, _, _, values = graph
+    variables, powers, _, firsts, inputs = buckets
+    given, backward = len(starts) - 1 - len(variables), len(beliefs.places) > 0
+    stride_of, digits, work = integers(len(sizes) + 1, ZERO), integers(len(sizes), ZERO), 0
     tile_room, map_room = np.empty(TILE, np.float64), np.empty(4 * TILE, np.int64)
     for turn in range(first_turn, len(variables)):
         step = len(variables) - 1 - turn if backward else turn
@@ -132,7 +160,7 @@ def _pass(
         if not (in_logs or backward or first_tile) and _may_underflow(starts, values, bucket):
             return _UNDERFLOW, 0, 0
         if backward and not len(scope):
-            posteriors[start + to_posterior] = 1.0
+            beliefs.separators[start - starts[given]] = 1.0
 
         outer, width = inner_axes(sizes, scope, states)
         cells, length = width * states, width * states + outer
@@ -141,44 +169,87 @@ def _pass(
         if length * len(bucket) > len(map_room):
             map_room = np.empty(2 * length * len(bucket), np.int64)
         product, outer_states = tile_room[:cells], digits[:outer]
-        for index, factor in enumerate(bucket):
-            for edge in range(bounds[factor], bounds[factor + 1]):
-                stride_of[scopes[edge]] = strides[edge]
-            places = map_room[index * length :]
-            places[0] = starts[factor] + lowest * stride_of[variable]
-            map_tile(sizes, scope, outer, variable, states, stride_of, places)
-            for edge in range(bounds[factor], bounds[factor + 1]):
-                stride_of[scopes[edge]] = 0
+        maps = map_room[: length * len(bucket)].reshape(len(bucket), length)
+        _map_inputs(graph, bucket, scope, outer, variable, lowest, states, stride_of, maps)
 
         for tile in range(first_tile, (end - start) // width):
             if work > quota:
                 return _PAUSED, turn, tile
-            work += cells * (len(bucket) + 1) * (8 if in_logs else 1)
-            rest, out = tile, start + tile * width
-            for axis in range(outer - 1, -1, -1):
-                rest, outer_states[axis] = divmod(rest, sizes[scope[axis]])
-            for cell in range(cells):
-                product[cell] = 0.0 if in_logs else 1.0
-            for index in range(len(bucket)):
-                places = map_room[index * length :]
-                shift = tile_shift(places, cells, outer_states)
-                multiply_tile(product, values, places, shift, in_logs)
-            message = values[out : out + width]
+            work += cells * (len(bucket) + 4)
+            _next_tile(sizes, scope, tile, tile == first_tile, outer_states)
+            _multiply_inputs(product, values, maps, outer_states, in_logs)
+            message = values[start + tile * width :][:width]
             if not backward:
-                sum_tile(product, states, message, in_logs)
+                reduce_tile(product, states, powers[step], message, in_logs)
                 continue
-            marginal = posteriors[offsets[variable] : offsets[variable + 1]]
-            posterior = posteriors[out + to_posterior :]
-            weigh_tile(product, message, scales[step], posterior, marginal, in_logs)
+            marginal = beliefs.marginals[beliefs.places[step] :][:states]
+            posterior = beliefs.separators[start + tile * width - starts[given] :]
+            beliefs.entropies[step] += weigh_tile(
+                product, message, scales[step], powers[step], posterior, marginal, in_logs
+            )
             for index in range(len(bucket)):
-                places = map_room[index * length :]
-                shift = tile_shift(places, cells, outer_states) + to_posterior
+                shift = tile_shift(maps[index], cells, outer_states) - starts[given]
                 for cell in range(cells if bucket[index] >= given else 0):
-                    posteriors[unsigned(places[cell] + shift)] += product[cell]
+                    beliefs.separators[unsigned(maps[index, cell] + shift)] += product[cell]
         first_tile = 0
         if not backward:
             scales[step] = _rescale(values[start:end], in_logs)
+            if scales[step] == -math.inf:
+                break
     return _DONE, 0, 0
+
+
+@folded
+def _map_inputs(
+    graph: FactorGraph,
+    bucket: np.ndarray,
+    scope: np.ndarray,
+    outer: int,
+    variable: int,
+    lowest: int,
+    states: int,
+    stride_of: np.ndarray,
+    maps: np.ndarray,
+) -> None:
+    """Fill a row of `maps` for each input, as `map_tile` does. `stride_of` is left as zeros."""
+    for index, factor in enumerate(bucket):
+        edges = range(graph.bounds[factor], graph.bounds[factor + 1])
+        for edge in edges:
+            stride_of[graph.scopes[edge]] = graph.strides[edge]
+        maps[index, 0] = graph.starts[factor] + lowest * stride_of[variable]
+        map_tile(graph.sizes, scope, outer, variable, states, stride_of, maps[index])
+        for edge in edges:
+            stride_of[graph.scopes[edge]] = 0
+
+
+@folded
+def _next_tile(
+    sizes: np.ndarray, scope: np.ndarray, tile: int, afresh: bool, outer_states: np.ndarray
+) -> None:
+    """Set the states of the outer axes for a tile: `afresh`, or from those of the tile before."""
+    for axis in range(len(outer_states) - 1, -1, -1):
+        if afresh:
+            tile, outer_states[axis] = divmod(tile, sizes[scope[axis]])
+        elif outer_states[axis] + 1 < sizes[scope[axis]]:
+            outer_states[axis] += 1
+            break
+        else:
+            outer_states[axis] = 0
+
+
+@folded
+def _multiply_inputs(
+    product: np.ndarray,
+    values: np.ndarray,
+    maps: np.ndarray,
+    outer_states: np.ndarray,
+    in_logs: bool,
+) -> None:
+    for cell in range(0 if len(maps) else len(product)):
+        product[cell] = 0.0 if in_logs else 1.0
+    for index in range(len(maps)):
+        shift = tile_shift(maps[index], len(product), outer_states)
+        multiply_tile(product, values, maps[index], shift, index == 0, in_logs)
 
 
 @borrowing
@@ -200,7 +271,8 @@ def _rescale(message: np.ndarray, in_logs: bool) -> float:
         return math.log(high)
     high = -math.inf
     for cell in range(len(message)):
-        high = max(high, message[cell])
+        if message[cell] > high:
+            high = message[cell]
     for cell in range(len(message) if high > -math.inf else 0):
         message[cell] -= high
     return high

@@ -4,12 +4,11 @@ A tile is every state of the bucket's variable, by every state of its message's 
 other axes are *outer*: each of their configurations has a tile.
 """
 
-import math
-
 import numpy as np
 
 from ppl_nbe.runtime.jit import folded
 from ppl_nbe_baselines.inference.compiling import unsigned
+from ppl_nbe_baselines.inference.exponentials import quick_exp, quick_log
 
 TILE = 512
 """About this many cells, to stay in the fastest cache."""
@@ -62,27 +61,50 @@ def tile_shift(places: np.ndarray, cells: int, outer_states: np.ndarray) -> int:
 
 @folded
 def multiply_tile(
-    product: np.ndarray, values: np.ndarray, places: np.ndarray, shift: int, in_logs: bool
+    product: np.ndarray,
+    values: np.ndarray,
+    places: np.ndarray,
+    shift: int,
+    first: bool,
+    in_logs: bool,
 ) -> None:
-    """Multiply a factor into a tile."""
-    for cell in range(len(product)):
-        value = values[unsigned(places[cell] + shift)]
-        product[cell] = product[cell] + value if in_logs else product[cell] * value
+    """Multiply a factor into a tile; the `first` is only copied."""
+    if first:
+        for cell in range(len(product)):
+            product[cell] = values[unsigned(places[cell] + shift)]
+    elif in_logs:
+        for cell in range(len(product)):
+            product[cell] += values[unsigned(places[cell] + shift)]
+    else:
+        for cell in range(len(product)):
+            product[cell] *= values[unsigned(places[cell] + shift)]
 
 
 @folded
-def sum_tile(product: np.ndarray, states: int, message: np.ndarray, in_logs: bool) -> None:
-    """Sum a (states, width) tile over its first axis."""
-    width = len(message)
+def reduce_tile(
+    product: np.ndarray, states: int, power: float, message: np.ndarray, in_logs: bool
+) -> None:
+    """Sum or maximise a (states, width) tile over its first axis, as in `Buckets`.
+
+    A power between zero and one needs logarithms. The tile is overwritten.
+    """
+    width, adds = len(message), power > 0 and not in_logs
     for cell in range(width):
         message[cell] = product[cell]
     for code in range(1, states):
+        row = product[code * width :]
         for cell in range(width):
-            total, term = message[cell], product[unsigned(code * width + cell)]
-            if not in_logs:
-                message[cell] = total + term
-            elif term > -math.inf:
-                message[cell] = max(total, term) + math.log1p(math.exp(-abs(total - term)))
+            so_far, term = message[cell], row[cell]
+            message[cell] = so_far + term if adds else (term if term > so_far else so_far)
+    if in_logs and power > 0 and states > 1:
+        for cell in range(width):
+            product[cell] = quick_exp((product[cell] - message[cell]) / power)
+        for code in range(1, states):
+            row = product[code * width :]
+            for cell in range(width):
+                product[cell] += quick_exp((row[cell] - message[cell]) / power)
+        for cell in range(width):
+            message[cell] += power * quick_log(product[cell])
 
 
 @folded
@@ -90,20 +112,27 @@ def weigh_tile(
     product: np.ndarray,
     message: np.ndarray,
     scale: float,
+    power: float,
     posterior: np.ndarray,
     marginal: np.ndarray,
     in_logs: bool,
-) -> None:
-    """Turn a tile of products into posteriors, and add them to the variable's marginal."""
-    width, divisor = len(message), math.exp(scale)
+) -> float:
+    """Turn a tile of products into posteriors, and add them to the variable's marginal.
+
+    In logarithms, it returns the tile's part of the variable's entropy given the message's.
+    """
+    width, divisor, entropy = len(message), quick_exp(scale), 0.0
     for code in range(len(marginal)):
-        total = 0.0
-        for cell in range(width):
-            place = unsigned(code * width + cell)
-            if in_logs:
-                share = math.exp(product[place] - message[cell] - scale)
-            else:
-                share = product[place] / (message[cell] * divisor)
-            product[place] = posterior[cell] * share if posterior[cell] > 0 else 0.0
-            total += product[place]
+        row, total = product[code * width :], 0.0
+        if in_logs:
+            for cell in range(width):
+                log_share = (row[cell] - message[cell] - scale) / power
+                joint = row[cell] = posterior[cell] * quick_exp(log_share)
+                total, entropy = total + joint, entropy - (joint * log_share if joint > 0 else 0.0)
+        else:
+            for cell in range(width):
+                share = row[cell] / (message[cell] * divisor)
+                joint = row[cell] = posterior[cell] * share if posterior[cell] > 0 else 0.0
+                total += joint
         marginal[code] += total
+    return entropy

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.errors import ImpossibleEvidence
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
 from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
@@ -57,9 +56,7 @@ def form_block(graph: FactorGraph, block_cells: int) -> Blocking:
         roles, bounds, scopes, block = _roles(graph, readers)
         if MUST_GO in roles.tolist():
             order = affordable_order(graph, bounds, scopes, roles, block_cells)
-            graph, buckets, scales, in_logs = eliminate(graph, order, apart=readers)
-            if -math.inf in scales.tolist():
-                raise ImpossibleEvidence
+            graph, buckets, _, in_logs = eliminate(graph, order, readers).require_possible()
             summed = np.concatenate([order.variables, [NONE]])[buckets.steps]
             np.maximum(summed[: len(readers)], readers, out=summed[: len(readers)])
             readers, block = summed, np.concatenate([order.variables[::-1], block])

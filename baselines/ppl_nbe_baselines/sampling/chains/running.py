@@ -10,12 +10,12 @@ from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.feasibility import repair
 from ppl_nbe_baselines.inference.graph import FactorGraph
+from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.sampling.chains.blocks import TIE, form_block
 from ppl_nbe_baselines.sampling.chains.schedule import FIELDS, STATES, lay_out
 from ppl_nbe_baselines.sampling.chains.sweeps import GRAIN, Factors, Record, sweep
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import WORK_A_SECOND
-from ppl_nbe_baselines.sampling.streams import counters
 
 _WORK_FOR_THREADS = 1_000_000
 _NO_VALUES = np.empty(0)

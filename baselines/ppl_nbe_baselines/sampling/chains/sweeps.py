@@ -7,6 +7,7 @@ import numpy as np
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.inference.graph import NONE
+from ppl_nbe_baselines.inference.streams import STEP, uniform
 from ppl_nbe_baselines.sampling.chains.schedule import (
     BLANKET,
     FIELDS,
@@ -28,7 +29,6 @@ from ppl_nbe_baselines.sampling.chains.updates import (
     weigh_by_tables,
     weigh_by_tree,
 )
-from ppl_nbe_baselines.sampling.streams import STEP, uniform
 
 GRAIN = 32
 """Draws that share a row of `Record.partial_counts`."""
