@@ -1,6 +1,7 @@
 from .files.formats import read_evidence as read_evidence
 from .files.formats import read_network as read_network
 from .inference.exact import Exact as Exact
+from .inference.independence import independent as independent
 from .inference.propagation import LoopyBP as LoopyBP
 from .learning.fixed_network import FixedNetwork as FixedNetwork
 from .learning.hill_climbing import HillClimbNetwork as HillClimbNetwork
@@ -8,7 +9,6 @@ from .learning.marginals import Marginals as Marginals
 from .learning.tree_network import TreeNetwork as TreeNetwork
 from .networks.conditionals import Table as Table
 from .networks.conditionals import Tree as Tree
-from .networks.joints import independent as independent
 from .networks.markov import Factor as Factor
 from .networks.markov import MarkovNetwork as MarkovNetwork
 from .networks.network import Network as Network

@@ -90,7 +90,7 @@ class FixedNetwork(NetworkLearner):
     def _expected_counts(
         self, schema: Schema, families: Families, codes: np.ndarray, seen: list[np.ndarray]
     ) -> list[np.ndarray]:
-        from ppl_nbe_baselines.networks.gaps import add_expected_counts, find_gaps
+        from ppl_nbe_baselines.learning.expected_counts import add_expected_counts, find_gaps
 
         network = estimate(schema, families, seen, 1.0)  # EM never leaves a zero that it starts at.
         gaps, counts = find_gaps(network, codes), seen

@@ -1,6 +1,7 @@
 """Pictures of a network's graph and of a variable's tree.
 
-Both are laid out in inches, with a unit of the axes an inch, so that text fits its box.
+Both are laid out in inches, with a unit of the axes an inch, so that text fits its box. The
+layout is ours, as the libraries need Graphviz, are under the GPL, or give every node one width.
 """
 
 import itertools

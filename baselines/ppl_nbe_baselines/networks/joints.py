@@ -1,7 +1,6 @@
-"""Full joint distributions: multiplying tables out, the chain rule, and independence in numbers."""
+"""Full joint distributions: multiplying tables out, and factoring by the chain rule."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,45 +24,9 @@ def multiply_out(schema: Schema, tables: Sequence[Table]) -> np.ndarray:
     return joint
 
 
-def independent(
-    model: Any, first: Any, second: Any, given: Any = (), *, tolerance: float = 1e-9
-) -> bool:
-    """Whether P(first, second | given) = P(first | given) P(second | given), checked in numbers.
-
-    Unlike d-separation, this also finds an independence that the tables hold and the graph hides.
-
-    Args:
-        model: A network, or a joint as `Network.joint` gives it.
-        first, second, given: Each a variable or a list of variables.
-        tolerance: The largest difference between the two sides that counts as none.
-
-    Examples:
-        >>> states = pd.MultiIndex.from_tuples(
-        ...     [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)], names=["x", "y", "xor"]
-        ... )
-        >>> joint = pd.Series(0.25, states)
-        >>> independent(joint, "x", "y"), independent(joint, "x", "y", given="xor")
-        (True, False)
-    """
-    groups = [list(g) if isinstance(g, list | tuple | set) else [g] for g in (first, second, given)]
-    if not (groups[0] and groups[1]):
-        raise InputError("name at least one variable on each side")
-    names = [name for group in groups for name in group]
-    if isinstance(model, pd.Series):
-        schema, joint = _read_joint(model)
-        joint = _marginal(joint, resolve_targets(schema, names))
-    else:
-        from ppl_nbe_baselines import Exact
-
-        joint = Exact(model).query(names).table
-    ends = np.cumsum([len(group) for group in groups])
-    rows, columns = np.prod(joint.shape[: ends[0]]), np.prod(joint.shape[ends[0] : ends[1]])
-    return _factorises(joint.reshape(rows, columns, -1), tolerance)
-
-
 def parts_of_joint(joint: pd.Series, order: Sequence[Label] | None, tolerance: float) -> Parts:
     """See `Network.from_joint`."""
-    schema, cells = _read_joint(joint)
+    schema, cells = read_joint(joint)
     if order is not None:
         positions = resolve_targets(schema, list(order))
         if len(positions) < len(schema):
@@ -75,10 +38,10 @@ def parts_of_joint(joint: pd.Series, order: Sequence[Label] | None, tolerance: f
 def _chain_rule_term(joint: np.ndarray, child: int, tolerance: float) -> Table:
     """P(child | the variables before it), less each of them that makes no difference."""
     parents = list(range(child))
-    family = _marginal(joint, [*parents, child])
+    family = marginal(joint, [*parents, child])
     for candidate in reversed(range(child)):  # From the end, so that a candidate is its own axis.
         pair_first = np.moveaxis(family, (candidate, -1), (0, 1))
-        if _factorises(pair_first.reshape(*pair_first.shape[:2], -1), tolerance):
+        if factorises(pair_first.reshape(*pair_first.shape[:2], -1), tolerance):
             family = family.sum(axis=candidate)
             parents.remove(candidate)
     # Any distribution will do for a configuration of the parents that never occurs.
@@ -86,7 +49,7 @@ def _chain_rule_term(joint: np.ndarray, child: int, tolerance: float) -> Table:
     return Table(tuple(parents), family / family.sum(axis=-1, keepdims=True))
 
 
-def _factorises(joint: np.ndarray, tolerance: float) -> bool:
+def factorises(joint: np.ndarray, tolerance: float) -> bool:
     """Whether P(a, b | c) = P(a | c) P(b | c) wherever P(c) > 0, for an array of P(a, b, c)."""
     totals = joint.sum(axis=(0, 1))
     conditional = joint[:, :, totals > 0] / totals[totals > 0]
@@ -94,12 +57,13 @@ def _factorises(joint: np.ndarray, tolerance: float) -> bool:
     return bool(np.abs(conditional - product).max() <= tolerance)
 
 
-def _marginal(joint: np.ndarray, kept: Sequence[int]) -> np.ndarray:
+def marginal(joint: np.ndarray, kept: Sequence[int]) -> np.ndarray:
+    """The sum over the other axes, with these in the order given."""
     others = [axis for axis in range(joint.ndim) if axis not in kept]
     return joint.transpose(*kept, *others).sum(axis=tuple(range(len(kept), joint.ndim)))
 
 
-def _read_joint(joint: pd.Series) -> tuple[Schema, np.ndarray]:
+def read_joint(joint: pd.Series) -> tuple[Schema, np.ndarray]:
     """The variables of a Series of probabilities, and its values with an axis for each."""
     if not isinstance(joint, pd.Series) or None in joint.index.names:
         raise InputError("a joint is a Series with a named index level for each variable")

@@ -190,7 +190,7 @@ class Network:
         gaps = (rows.codes == UNOBSERVED).any(axis=0)
         if not gaps.any():
             return self.log_likelihoods(rows.codes)
-        from ppl_nbe_baselines.networks.gaps import log_marginals
+        from ppl_nbe_baselines.inference.row_scores import log_marginals
 
         scores = np.full(len(rows), -np.inf)
         scores[~gaps] = self.log_likelihoods(rows.codes.compress(~gaps, axis=1))
@@ -198,16 +198,12 @@ class Network:
         scores[gaps] = log_marginals(self, rows.codes.compress(gaps, axis=1))
         return scores
 
-    def log_likelihoods(self, codes: np.ndarray, counted: np.ndarray | None = None) -> np.ndarray:
-        """log P(row) for each column of `codes`, a (variables, rows) array with no gaps.
-
-        With `counted`, a mask of the same shape, only those cells' terms are summed.
-        """
+    def log_likelihoods(self, codes: np.ndarray) -> np.ndarray:
+        """log P(row) for each column of `codes`, a (variables, rows) array with no gaps."""
         total = np.zeros(codes.shape[1])
         with np.errstate(divide="ignore"):
             for child, conditional in enumerate(self.conditionals):
-                terms = np.log(conditional.distributions)[conditional.locate(codes), codes[child]]
-                total += terms if counted is None else np.where(counted[child], terms, 0)
+                total += np.log(conditional.distributions)[conditional.locate(codes), codes[child]]
         return total
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -74,9 +74,9 @@ def test_an_engine_takes_a_factor_graph_whose_factors_order_their_states_differe
 def test_an_intervention_is_the_truncated_product(seed):
     network = random_network(seed, 5, trees=seed % 2)
     set_at, codes = network.order[-2], np.indices(network.schema.sizes).reshape(5, -1)
-    counted = np.ones(codes.shape, bool)
-    counted[set_at] = False
-    expected = np.exp(network.log_likelihoods(codes, counted)) * (codes[set_at] == 0)
+    terms = [c.distributions[c.locate(codes), codes[v]] for v, c in enumerate(network.conditionals)]
+    terms[set_at] = codes[set_at] == 0
+    expected = np.prod(terms, axis=0)
     np.testing.assert_allclose(full_joint(network.do({f"v{set_at}": 0})).ravel(), expected)
 
 
