@@ -8,6 +8,7 @@ from .learning.classifier import NaiveBayesClassifier as NaiveBayesClassifier
 from .learning.latent_classes import NaiveBayesMixture as NaiveBayesMixture
 from .learning.nbe import PaperRecipe as PaperRecipe
 from .learning.nbe_estimator import NBE as NBE
+from .learning.tree_estimator import TreeMixture as TreeMixture
 from .mixture.clusters import Clusters as Clusters
 from .mixture.density import Density as Density
 from .mixture.exact import ExactMixture as ExactMixture
@@ -23,6 +24,8 @@ from .probabilistic.nuts import sample_posterior as sample_posterior
 from .probabilistic.svi import refine as refine
 from .queries.answer import Answer as Answer
 from .queries.engine import Engine as Engine
+from .queries.tasks import Estimate as Estimate
+from .queries.tasks import Mode as Mode
 from .runtime.threads import thread_limit as thread_limit
 from .tables.column_types import infer_schema as infer_schema
 from .tables.discretizer import Discretizer as Discretizer

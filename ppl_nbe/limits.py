@@ -36,6 +36,9 @@ MAX_PARAMETERS = 200_000_000
 MAX_LINKED_TABLE = 16_384
 """States × configurations of parents, for one variable in a mixture with links."""
 
+MAX_LINKED_COLUMNS = 4_096
+"""Columns among which `TreeMixture` looks for links. Past it, it learns a plain mixture."""
+
 MAX_LINKED_WORK = 50_000_000_000
 """For a joint in a mixture with links: its cells × the largest table of each component, summed."""
 

@@ -1,7 +1,8 @@
 """What the scikit-learn estimators share: from a raw table to a training set, and their checks."""
 
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,14 @@ from sklearn.base import BaseEstimator, DensityMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ppl_nbe.arguments import require_choice, row_weights
+from ppl_nbe.arguments import (
+    generator,
+    require_between,
+    require_choice,
+    require_flag,
+    require_whole,
+    row_weights,
+)
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.learning.columns import Missing, mark_empty_cells, settle
 from ppl_nbe.learning.training_set import TrainingSet
@@ -18,6 +26,7 @@ from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.mixture.questions import Questions
+from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe.tables.column_types import Columns, infer_schema
 from ppl_nbe.tables.encoding import Rows, as_fitted_frame, as_frame, encode, with_new_states
 from ppl_nbe.tables.schema import Schema
@@ -130,6 +139,49 @@ class MixtureEstimator(Questions, DensityMixin, TableEstimator):
         ordered = data.in_original_units(components.heaviest_first())
         self.mixture_ = Mixture(data.schema, *ordered.arrays)
         self.n_components_ = components.size
+
+
+class SelfTuningEstimator(MixtureEstimator):
+    """One that chooses its own size and smoothing on hold-out rows."""
+
+    effort: float
+    max_components: int
+    refit: bool
+    n_jobs: int | None
+    _learns_shapes = True
+
+    def fit(
+        self, X: Any, y: Any = None, *, validation: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from a table.
+
+        Args:
+            X: A DataFrame, or a 2-D array.
+            y: Ignored. Put a target in the table, and `predict` it like any column.
+            validation: The caller's own hold-out rows, in place of a random part of `X`.
+            sample_weight: A weight for each row of `X`. See `weighting`.
+        """
+        require_between("effort", self.effort)
+        require_whole("max_components", self.max_components)
+        require_flag("refit", self.refit)
+        self._check_settings()
+        rng = generator(self.random_state)
+        with thread_limit(self.n_jobs):
+            train, hold_out = self._read(X, sample_weight, validation, self.refit).training_sets()
+            most = min(self.max_components, most_components(train.schema))
+            history = self._learn(train, hold_out, rng, most)
+        self.history_ = pd.DataFrame(history).rename_axis("round")
+        return self
+
+    @abstractmethod
+    def _check_settings(self) -> None:
+        """Raise for a bad setting of the subclass's own."""
+
+    @abstractmethod
+    def _learn(
+        self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
+    ) -> list[Any]:
+        """Set `mixture_`, of at most `most` components. Return a record of each round."""
 
 
 def most_components(schema: Schema) -> int:

@@ -2,20 +2,19 @@
 
 from typing import Any, Literal, Self
 
-import pandas as pd
+import numpy as np
 
-from ppl_nbe.arguments import generator, require_between, require_flag, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.learning import nbe
 from ppl_nbe.learning.columns import Missing
 from ppl_nbe.learning.ensemble import averaging
-from ppl_nbe.learning.estimator import MixtureEstimator, most_components
-from ppl_nbe.runtime.threads import thread_limit
+from ppl_nbe.learning.estimator import SelfTuningEstimator
+from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.weights import Weighting
 
 
-class NBE(MixtureEstimator):
+class NBE(SelfTuningEstimator):
     """Learn a naive Bayes mixture from a raw table, with no tuning.
 
     Args:
@@ -41,6 +40,7 @@ class NBE(MixtureEstimator):
         history_: A table of the learner's rounds, each with its score on hold-out rows.
 
     Examples:
+        >>> import pandas as pd
         >>> table = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "b": [0, 1, 0, 1] * 50})
         >>> table["xor"] = table.a ^ table.b
         >>> model = NBE(random_state=0).fit(table)
@@ -78,37 +78,23 @@ class NBE(MixtureEstimator):
         """The paper's recipe, in which "missing" is one more state. Takes `NBE`'s settings."""
         return cls(**{"recipe": "paper", "missing": "state", **settings})
 
-    def fit(
-        self, X: Any, y: Any = None, *, validation: Any = None, sample_weight: Any = None
-    ) -> Self:
-        """Learn from a table.
+    def _check_settings(self) -> None:
+        if self.recipe not in ("ensemble", "paper") and not isinstance(
+            self.recipe, nbe.PaperRecipe
+        ):
+            raise InputError(f"recipe must be 'ensemble' or 'paper', not {self.recipe!r}")
 
-        Args:
-            X: A DataFrame, or a 2-D array.
-            y: Ignored. Put a target in the table, and `predict` it like any column.
-            validation: The caller's own hold-out rows, in place of a random part of `X`.
-            sample_weight: A weight for each row of `X`. See `weighting`.
-        """
-        require_between("effort", self.effort)
-        require_whole("max_components", self.max_components)
-        require_flag("refit", self.refit)
-        recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
-        if recipe != "ensemble" and not isinstance(recipe, nbe.PaperRecipe):
-            raise InputError(f"recipe must be 'ensemble' or 'paper', not {recipe!r}")
-        rng = generator(self.random_state)
+    def _learn(
+        self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
+    ) -> list[Any]:
         history: list[Any]
-        with thread_limit(self.n_jobs):
-            train, hold_out = self._read(X, sample_weight, validation, self.refit).training_sets()
-            most = min(self.max_components, most_components(train.schema))
-            if isinstance(recipe, nbe.PaperRecipe):
-                components, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
-            else:
-                components, history = averaging.learn(
-                    train, hold_out, self.effort, rng, self.refit, most
-                )
-        self._keep(train, components)
-        self.history_ = pd.DataFrame(history).rename_axis("round")
-        return self
+        if self.recipe == "ensemble":
+            model, history = averaging.learn(train, hold_out, self.effort, rng, self.refit, most)
+        else:
+            recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
+            model, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
+        self._keep(train, model)
+        return history
 
     @property
     def _learns_shapes(self) -> bool:  # type: ignore[override]

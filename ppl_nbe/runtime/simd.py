@@ -2,8 +2,8 @@
 
 LLVM vectorises a loop over an array, but will not keep a running sum of array rows in registers,
 which is most of a mixture's work. `load` gives a value of one or more cache lines of floats that
-supports `+`, `-`, `*` and `/`, with others or with a scalar. LLVM maps it onto whatever vector unit the
-processor has.
+supports `+`, `-`, `*` and `/`, with others or with a scalar. LLVM maps it onto whatever vector
+unit the processor has.
 """
 
 import math

@@ -53,7 +53,7 @@ def compact(model: Components, sample: TrainingSet, most: int, allowed: float) -
 def merged_to(model: Components, size: int) -> Components:
     while model.size > size:
         pairs = closest_pairs(model)
-        count = min(model.size - size, len(pairs.costs), math.ceil(model.size / 3))
+        count = min(model.size - size, math.ceil(len(pairs.costs) / 2))  # The rest may be dear.
         model = pool(model, pairs.labels(count, model.size))
     return model
 
@@ -114,6 +114,6 @@ def _merges(model: Components) -> Iterator[tuple[Components, float]]:
     """The model with a fifth fewer components, again and again, and the cost of each step."""
     while model.size > 1:
         pairs = closest_pairs(model)
-        count = min(math.ceil(model.size / 5), len(pairs.costs))
+        count = math.ceil(min(model.size / 5, len(pairs.costs) / 1.5))
         model = pool(model, pairs.labels(count, model.size))
         yield model, pairs.costs[:count].sum()

@@ -7,8 +7,8 @@ import numpy as np
 
 from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble.ranks import bell_curves
-from ppl_nbe.learning.ensemble.smoothing import Smoothing, Targets
-from ppl_nbe.learning.ensemble.targets import Marginals
+from ppl_nbe.learning.ensemble.smoothing import Smoothing
+from ppl_nbe.learning.ensemble.targets import Marginals, targets_of
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 
@@ -42,7 +42,8 @@ def run(
     # Soft seeds find broad structure, and sharp ones small groups. An average wants both.
     model = seed(seeds, marginals, pull=rng.uniform(0.15, 0.85))
     first = rng.uniform(0.2, 0.5) if annealed else 1.0
-    smoothing = Smoothing.initial(marginals)
+    smoothing = Smoothing(np.ones((len(data.schema), 3)))
+    smoothing.strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
     best, best_score, stalls = Member(model, smoothing, 0.0), -math.inf, 0
     baseline = em.score(hold_out, marginals.model)
     tolerance = marginals.negligible / 3
@@ -50,11 +51,11 @@ def run(
     for cycle in range(_MOST_CYCLES):
         sharpness = min(first + 0.1 * cycle, 1.0)
         seen = _living(train, model, sharpness)
-        targets = Targets.of(seen, marginals)
+        targets = targets_of(seen, marginals)
         held, score = em.expect(
             hold_out, em.maximize(train, seen, smoothing.prior(data.bounds, targets))
         )
-        smoothing = smoothing.tuned(data.bounds, targets, seen.counts, held.counts, 1 + 2**cycle)
+        smoothing = smoothing.tuned(data.bounds, targets, seen.counts, held.counts, data.bounds)
         prior = smoothing.prior(data.bounds, targets)
         model = em.maximize(train, seen, prior)
         stalls = 0 if score > best_score + tolerance or sharpness < 1 else stalls + 1
@@ -78,7 +79,7 @@ def finish(member: Member, data: TrainingSet, marginals: Marginals) -> Component
     model = member.model
     for _ in range(_LAST_STEPS):
         seen = _living(data, model)
-        prior = member.smoothing.prior(data.bounds, Targets.of(seen, marginals))
+        prior = member.smoothing.prior(data.bounds, targets_of(seen, marginals))
         model = em.maximize(data, seen, prior)
     return model
 

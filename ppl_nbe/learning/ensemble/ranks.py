@@ -39,7 +39,6 @@ def rank_moments(counts: np.ndarray, spans: np.ndarray, scores: np.ndarray) -> n
     return moments
 
 
-@kernel
 def bell_curves(
     overall: np.ndarray,
     spans: np.ndarray,
@@ -54,16 +53,41 @@ def bell_curves(
     With `weights`, the cells are then scaled so that the curves come nearer to adding up to
     `overall`.
     """
-    masses = np.empty(tables.shape[1])
+    tilts = _log_tilts(spans, scores, means, variances)
+    _share_out(overall, spans, np.exp(tilts, out=tilts), tables, weights)
+
+
+@kernel
+def _log_tilts(
+    spans: np.ndarray, scores: np.ndarray, means: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    tilts, row = np.empty(((spans[:, 1] - spans[:, 0]).sum(), means.shape[1]), np.float32), 0
+    for g in range(len(spans)):
+        for z in scores[spans[g, 0] : spans[g, 1]]:
+            for c in range(means.shape[1]):
+                tilt = z * z / 2 - (z - means[g, c]) ** 2 / (2 * variances[g, c])
+                tilts[row, c] = min(max(tilt, -40.0), 40.0)
+            row += 1
+    return tilts
+
+
+@kernel
+def _share_out(
+    overall: np.ndarray,
+    spans: np.ndarray,
+    tilts: np.ndarray,
+    tables: np.ndarray,
+    weights: np.ndarray | None,
+) -> None:
+    masses, row = np.empty(tables.shape[1]), 0
     for g in range(len(spans)):
         curves, start = tables[spans[g, 0] : spans[g, 1]], spans[g, 0]
         masses[:] = 0.0
         for cell in range(len(curves)):
-            z = scores[start + cell]
             for c in range(len(masses)):
                 masses[c] += curves[cell, c]
-                tilt = z * z / 2 - (z - means[g, c]) ** 2 / (2 * variances[g, c])
-                curves[cell, c] = overall[start + cell] * np.exp(min(max(tilt, -40.0), 40.0))
+                curves[cell, c] = overall[start + cell] * tilts[row, c]
+            row += 1
         _rescale(curves, masses)
         if weights is not None:
             for cell in range(len(curves)):
@@ -73,7 +97,12 @@ def bell_curves(
 
 @kernel
 def _rescale(curves: np.ndarray, masses: np.ndarray) -> None:
-    scales = masses / curves.sum(axis=0)
+    scales = np.zeros(len(masses))
+    for cell in range(len(curves)):
+        for c in range(len(masses)):
+            scales[c] += curves[cell, c]
+    for c in range(len(masses)):
+        scales[c] = masses[c] / scales[c]
     for cell in range(len(curves)):
         for c in range(len(masses)):
             curves[cell, c] *= scales[c]

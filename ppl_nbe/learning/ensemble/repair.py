@@ -17,8 +17,9 @@ from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.checking import pair_counts
 from ppl_nbe.mixture.components import Components, blend
-from ppl_nbe.mixture.leaves.tables import smooth
+from ppl_nbe.mixture.leaves.tables import normalized
 from ppl_nbe.mixture.model import Mixture
+from ppl_nbe.tables.encoding import Rows
 
 _MOST_GROUPS = 4_096  # The work is quadratic in them.
 _MOST_STATES = 100
@@ -82,9 +83,9 @@ def repair(
     groups, owners = _groups(marginals, len(rows))
     if len(owners) > _MOST_GROUPS:
         return model
-    codes = groups[_completed(model, rows, rng) + rows.bounds[:-1, None]]
+    codes = groups[completed(model, rows, rng).codes + rows.bounds[:-1, None]]
     found = _two_way(codes, rows, groups, owners)
-    model = _tilted(model, found, sample, marginals)
+    model = _tilted(model, found, sample, marginals, least)
     born = []
     for pair, share in _missed(model, found, min(_BIRTHS, most - model.size), least, owners):
         inside = np.zeros(len(rows.distinct), bool)
@@ -95,7 +96,7 @@ def repair(
         return model
     models, shares = zip(*born, strict=True)
     model = blend([model, *models], [1.0, *shares])
-    return _tilted(sharpened(sharpened(model, rows), rows), found, sample, marginals)
+    return _tilted(sharpened(sharpened(model, rows), rows), found, sample, marginals, least)
 
 
 def with_marginals(model: Components, marginals: Marginals) -> Components:
@@ -103,7 +104,7 @@ def with_marginals(model: Components, marginals: Marginals) -> Components:
     tables, overall, bounds = model.tables.probabilities, marginals.probabilities, marginals.bounds
     for _ in range(5):
         scaled = tables * (overall / (tables @ model.weights)[:, None])
-        tables = smooth(scaled, bounds, overall, np.zeros(len(bounds)))
+        tables = normalized(scaled, bounds)
     return Components.of_tables(model.weights, tables)
 
 
@@ -131,12 +132,12 @@ def _groups(marginals: Marginals, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return groups, distinct >> 20
 
 
-def _completed(model: Components, rows: TrainingSet, rng: np.random.Generator) -> np.ndarray:
-    """The distinct rows' codes, gaps drawn from the model: to leave them out could bias pairs."""
+def completed(model: Components, rows: TrainingSet, rng: np.random.Generator) -> Rows:
+    """The distinct rows, with gaps drawn from the model: to leave them out could bias pairs."""
     present = rows.distinct.take(rows.tally[0])
     if (present.codes < 0).any():
         Mixture(rows.schema.leaves, *model.arrays).engine.draw_gaps(present, NO_EVIDENCE, rng)
-    return present.codes
+    return present
 
 
 def _two_way(
@@ -160,7 +161,7 @@ def _two_way(
 
 
 def _tilted(
-    model: Components, found: TwoWay, sample: TrainingSet, marginals: Marginals
+    model: Components, found: TwoWay, sample: TrainingSet, marginals: Marginals, least: float
 ) -> Components:
     """Descend the gaps' chi-squared by multiplying the tables, with steps that adapt."""
     pulls, loss = found.pulls(model)
@@ -171,11 +172,8 @@ def _tilted(
     size, direction, bounds = 0.1, pulls, marginals.bounds
     for _ in range(_TILTS):
         tilts = np.exp(np.clip(size * direction, -0.5, 0.5))
-        tilted, weights = (
-            model.tables.probabilities * tilts[found.groups],
-            model.weights * tilts[-1],
-        )
-        tilted = smooth(tilted, bounds, marginals.probabilities, np.zeros(len(bounds)))
+        tilted = normalized(model.tables.probabilities * tilts[found.groups], bounds)
+        weights = np.maximum(model.weights * tilts[-1], np.minimum(model.weights, least))
         trial = Components.of_tables(weights / weights.sum(), tilted)
         new_pulls, new_loss = found.pulls(trial)
         if new_loss < loss and em.score(sample, trial) > lowest_score:

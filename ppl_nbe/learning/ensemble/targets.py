@@ -13,7 +13,7 @@ from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble.ranks import bell_curves, rank_moments, rank_scores
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.leaves.tables import smooth
+from ppl_nbe.mixture.leaves.tables import normalized, smooth
 from ppl_nbe.runtime.jit import kernel
 
 _MOST_CONFUSED_STATES = 64  # The work grows with the square of a column's states.
@@ -70,35 +70,46 @@ class Marginals(NamedTuple):
         return 0.002 * math.sqrt(self.width)
 
 
+def targets_of(statistics: em.Statistics, marginals: Marginals) -> tuple[np.ndarray, ...]:
+    """The three tables that a component is pulled toward."""
+    neighbours = confused(statistics.counts, marginals.bounds, marginals.probabilities)
+    return marginals.probabilities, regressed(statistics, marginals), neighbours
+
+
 def regressed(statistics: em.Statistics, marginals: Marginals) -> np.ndarray:
-    """Each component as the others predict it: their best weighted sum, by ridge regression.
+    """Each component as the others predict it.
 
     A numeric column takes part by its mean on the rank scale, and comes back as a bell curve.
-
-    The columns of U are the components' departures from the marginals, scaled so that sampling
-    noise has variance one. With P = (UᵀU + λI)⁻¹, column c's residual on all the others is
-    (UP)_c / P_cc, so one factorisation serves every component.
     """
     counts, bounds, overall = statistics.counts, marginals.bounds, marginals.probabilities
     own = smooth(counts, bounds, overall, np.full(len(bounds), 0.1))
     rows, means, scatter = rank_moments(counts, marginals.spans, marginals.scores)
     center = overall[marginals.unranked]
     gaps = np.vstack([own[marginals.unranked] - center, means * rows / (rows + 0.1)])
-    spread = np.sqrt(np.vstack([center, np.ones((len(means), 1))])).astype(np.float32)
-    scale = np.sqrt(statistics.totals).astype(np.float32) / spread
-    departures = gaps.astype(np.float32) * scale
-
-    ridge = float(len(departures) + 0.1 * statistics.totals.sum())
-    residuals = _times_precision(departures, ridge)
-    precisions = (1 - np.einsum("sc,sc->c", departures, residuals)) / ridge
-    predicted = (departures - residuals / np.maximum(precisions, 1e-4 / ridge)) / scale
+    predicted = as_others_predict(
+        gaps, np.vstack([center, np.ones((len(means), 1))]), statistics.totals
+    )
 
     own[marginals.unranked] = np.maximum(center + predicted[: len(center)], 0.02 * center)
     if len(means):
         means = (rows * means + _MEAN_ROWS * predicted[len(center) :]) / (rows + _MEAN_ROWS)
         ranks = marginals.spans, marginals.scores
         bell_curves(overall[:, 0], *ranks, means, _variances(rows, scatter), own, statistics.totals)
-    return smooth(own, bounds, overall, np.zeros(len(bounds)))
+    return normalized(own, bounds)
+
+
+def as_others_predict(gaps: np.ndarray, variances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each component's column of `gaps` as a weighted sum of the others', by ridge regression.
+
+    U is the gaps, scaled so that sampling noise has variance one. With P = (UᵀU + λI)⁻¹, column c's
+    residual on all the others is (UP)_c / P_cc, so one factorisation serves every component.
+    """
+    scale = np.sqrt(rows).astype(np.float32) / np.sqrt(variances).astype(np.float32)
+    departures = gaps.astype(np.float32) * scale
+    ridge = float(len(departures) + 0.1 * rows.sum())
+    residuals = _times_precision(departures, ridge)
+    precisions = (1 - np.einsum("sc,sc->c", departures, residuals)) / ridge
+    return (departures - residuals / np.maximum(precisions, 1e-4 / ridge)) / scale
 
 
 def _variances(rows: np.ndarray, scatter: np.ndarray) -> np.ndarray:

@@ -98,6 +98,11 @@ def divergence_terms(within: np.ndarray, overall: np.ndarray) -> np.ndarray:
     return within * np.log(np.maximum(within, 1e-300) / np.maximum(overall, 1e-300))
 
 
+def normalized(tables: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The tables, scaled so that each distribution sums to one."""
+    return smooth(tables, bounds, tables, np.zeros(len(bounds)))
+
+
 @kernel
 def smooth(
     counts: np.ndarray, bounds: np.ndarray, toward: np.ndarray, strengths: np.ndarray

@@ -103,8 +103,8 @@ class Graph:
 
     def family_codes(self, codes: np.ndarray) -> np.ndarray:
         """(variables, rows): each complete row's place in each variable's table."""
-        places = np.array(codes)
-        levels = {p: self.levels_of(p).astype(np.int16)[codes[p]] for p in np.unique(self.parents)}
+        places, parents = np.array(codes), np.unique(self.parents[self.parents != NO_PARENT])
+        levels = {p: self.levels_of(p).astype(np.int16)[codes[p]] for p in parents}
         for variable, stride in enumerate(self.sizes.tolist()):
             for parent in reversed(self.parents_of(variable)):
                 places[variable] += stride * levels[parent]

@@ -1,0 +1,1 @@
+"""The learner of `TreeMixture`: graphs, smoothed tables with parents, and their average."""
