@@ -38,7 +38,10 @@ def typed_frame(
     """The table with a type for each column, and the decimal mark of the file."""
     encoded = parallel_map(lambda text: text.dictionary_encode().combine_chunks(), grid.columns)
     marks = ["", *(["?"] if options.missing_marks is None else options.missing_marks)]
-    labels = [_nulled(pc.utf8_trim_whitespace(column.dictionary), marks) for column in encoded]
+    labels = [
+        _nulled(pc.utf8_trim_whitespace(pc.utf8_rtrim(column.dictionary, "\0")), marks)
+        for column in encoded
+    ]
     columns = dict(zip(names, labels, strict=True))
     if options.missing_marks is None:
         for name in _where_na_is_missing(columns, grid.quotes_text, states, notes):

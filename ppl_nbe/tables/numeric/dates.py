@@ -16,6 +16,7 @@ from ppl_nbe.errors import InputError
 DIGITS = "%Y%m%d"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]")
 _DAY = "|".join(
     [
@@ -23,8 +24,8 @@ _DAY = "|".join(
         r"\d\d?[-/.]\d\d?[-/.]\d{4}",
         r"\d\d?/\d\d?/\d\d",
         r"[0-3]\d[-.][0-3]\d[-.]\d\d",
-        rf"\d\d?\.?[- ]{_MONTH}[- ]\d\d(\d\d)?",
-        rf"{_MONTH} \d\d?,? \d{{4}}",
+        rf"{_WEEKDAY}\d\d?\.?[- ]?{_MONTH}[- ]?\d\d(\d\d)?",
+        rf"{_WEEKDAY}{_MONTH} \d\d?,? \d{{4}}",
     ]
 )
 _DATE = re.compile(rf"({_DAY})(?P<time>[T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
@@ -126,7 +127,8 @@ class Calendar:
         moments = pd.Series(pd.NaT, labels.index, "datetime64[us]")
         if self.pattern:  # Nearly every cell follows it, and this is the quick way to read them.
             zoned = "%z" in self.pattern
-            written = pd.to_datetime(labels, format=self.pattern, errors="coerce", utc=zoned)
+            texts = labels.map(lambda label: f"{label:.0f}" if isinstance(label, Real) else label)
+            written = pd.to_datetime(texts, format=self.pattern, errors="coerce", utc=zoned)
             moments[:] = self._on_the_clock(written).dt.as_unit("us")
         moments[moments.isna()] = [self._moment(label) for label in labels[moments.isna()]]
         return moments.take(places)
@@ -143,7 +145,10 @@ class Calendar:
         if isinstance(label, Real) or (isinstance(label, str) and label.strip().isdigit()):
             return pd.to_datetime(f"{float(label):.0f}".zfill(8), format=DIGITS, errors="coerce")
         if isinstance(label, str) and _DATE.fullmatch(text := label.strip()):
-            day_first = self.pattern.startswith("%d") and bool(_DAY_AND_MONTH.match(text))
+            fields = {*map(int, found.groups())} if (found := _DAY_AND_MONTH.match(text)) else set()
+            if len(fields) == 2 and max(fields) <= 12 and not re.match("%d.%m|%m.%d", self.pattern):
+                return pd.NaT  # Neither the cell nor its column shows which is the day.
+            day_first = bool(fields) and self.pattern.startswith("%d")
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 label = pd.to_datetime(text, errors="coerce", dayfirst=day_first)
         if not isinstance(label, datetime.date | np.datetime64) or pd.isna(label):
@@ -184,6 +189,10 @@ def calendar_of(dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool) 
     if counts[np.isnan(seconds)].sum() > counts.sum() / (20 if kind == "digits" else 2):
         return None
     moments = _EPOCH + calendar.spans(seconds[~np.isnan(seconds)])
+    if kind == "text" and moments.year.max() >= 2040 and not re.search(r"\d{4}", example):
+        raise InputError(
+            f"dates such as {example!r} could be in either of two centuries: write the years in full"
+        )
     if (moments != moments.normalize()).any():
         return calendar
     return replace(calendar, unit="M" if (moments.day == 1).all() else "D")
@@ -207,18 +216,20 @@ def _kind(label: Any, many: bool) -> Any:
 
 def _pattern(example: str, labels: np.ndarray) -> str:
     """The pattern of dates that are text. A number above 12 shows where the day is."""
-    day_first = False
-    if _DAY_AND_MONTH.match(example):
-        fields = pd.Series(labels).astype(str).str.extract(rf"^\s*{_DAY_AND_MONTH.pattern}")
-        day_first, month_first = (fields.astype(float) > 12).any()
-        if day_first == month_first:
-            raise InputError(
-                f"dates such as {example!r} could have the day or the month first: "
-                "write them as 2024-01-31"
-            )
+    numeric = [found for label in labels if (found := _DAY_AND_MONTH.match(str(label).strip()))]
+    day_first, month_first = (any(int(found[n]) > 12 for found in numeric) for n in (1, 2))
+    if day_first and month_first:
+        day_first = month_first = False
+    if day_first or month_first:
+        example = numeric[0].string
+    elif 5 * len(numeric) > len(labels) or _DAY_AND_MONTH.match(example):
+        raise InputError(
+            f"dates such as {numeric[0].string!r} could have the day or the month first: "
+            "write them as 2024-01-31"
+        )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         pattern = guess_datetime_format(example, dayfirst=day_first)
-    return pattern or ("%d/%m/%Y" if day_first else "%Y-%m-%d")
+    return pattern or ("%d/%m/%Y" if day_first else "%m/%d/%Y" if month_first else "%Y-%m-%d")
 
 
 def _seconds(cells: pd.Series) -> np.ndarray:

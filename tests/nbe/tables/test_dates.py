@@ -8,6 +8,7 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from ppl_nbe.tables.encoding import encode
 
 RNG = np.random.default_rng(0)
 DAYS = pd.Series(pd.Timestamp("2023-01-01") + pd.to_timedelta(RNG.integers(730, size=600), "D"))
@@ -87,6 +88,30 @@ def test_dates_that_could_be_read_two_ways_are_not_guessed():
         assert nbe.infer_schema(table).ignored == ("when",)
     with pytest.raises(nbe.InputError, match=r"'when'.*day or the month first"):
         nbe.infer_schema(table, continuous=["when"])
+
+
+def moments(cells):
+    table = pd.DataFrame({"when": cells})
+    schema = nbe.infer_schema(table)
+    return pd.Series(schema["when"].calendar.moments(encode(schema, table).values[0]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("first", ["%Y-%m-%d", "%d %b %Y", "%A, %B %d, %Y", "%d%b%Y", "%Y%m%d"])
+@pytest.mark.parametrize("second", ["%d/%m/%Y", "%m/%d/%y"])
+def test_a_column_that_mixes_two_forms(first, second):
+    cells = DAYS.dt.strftime(first).where(DAYS.index % 3 == 0, DAYS.dt.strftime(second))
+    assert moments(cells).tolist() == DAYS.tolist()
+
+
+def test_one_cell_that_could_be_read_two_ways_is_missing():
+    with pytest.warns(nbe.DataWarning, match="'01/02/2024'.*missing"):
+        assert pd.isna(moments([*FORMS["ISO text"], "01/02/2024"]).iloc[-1])
+
+
+def test_the_century_of_a_birthday_is_not_guessed():
+    with pytest.raises(nbe.InputError, match="two centuries"):
+        moments((DAYS - pd.DateOffset(years=55)).dt.strftime("%d/%m/%y"))
 
 
 def test_evidence_that_is_no_date_is_refused():
