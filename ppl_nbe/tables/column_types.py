@@ -8,18 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ppl_nbe.arguments import require_choice
 from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.columns import codes
-from ppl_nbe.tables.columns.cells import Tally, as_times, require_one_unit, strays, tally
+from ppl_nbe.tables.columns.cells import Tally, as_times, strays, tally, unit_conflict
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.encoding import as_frame, column_arrays
 from ppl_nbe.tables.labels import ROW_WEIGHT, Label, LabelIndex, distinct_names, plain
 from ppl_nbe.tables.numeric.dates import calendar_of
 from ppl_nbe.tables.numeric.resolution import resolution
-from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
 
 MAX_CODES = 12
 """A column of whole numbers with more distinct values than this is continuous."""
@@ -71,19 +70,13 @@ def infer_schema(
 
     variables, reasons = [], defaultdict(list)
     for name, cells in zip(names, column_arrays(frame), strict=True):
+        kind = named.get(name, others)
         if name == ROW_WEIGHT:
             continue
-        kind, found = named.get(name, others), _without_blanks(tally(cells))
-        if kind is not Continuous and isinstance(cells, pd.Categorical):
-            outcome: Any = cells.categories.tolist()
-        elif kind is None and len(names) > 1 and codes.are_row_numbers(found, len(cells)):
-            outcome = _IDENTIFIERS
+        if not kind and len(names) > 1 and codes.are_row_numbers(cells):
+            outcome: Variable | str = _IDENTIFIERS
         else:
-            outcome, found = _meaning(name, cells.dtype, found, kind, name in named, notes)
-        if isinstance(outcome, list):
-            if missing == "state" and found.counts.sum() < len(cells) and MISSING not in outcome:
-                outcome.append(MISSING)
-            outcome = Categorical(name, tuple(outcome)) if outcome else _EMPTY
+            outcome = _variable(name, cells, kind, name in named, missing, notes)
         if isinstance(outcome, str):
             reasons[outcome].append(name)
         else:
@@ -121,54 +114,68 @@ def _requests(
     return named, others
 
 
-def _meaning(
+def _variable(
+    name: Label, cells: Any, kind: type | None, named: bool, missing: Missing, notes: list[str]
+) -> Variable | str:
+    """The variable for one column, or the reason to leave the column out."""
+    found = _without_blanks(tally(cells))
+    if isinstance(cells, pd.Categorical) and kind is not Continuous:
+        states, empty = cells.categories.tolist(), cells.isna().any()
+    else:
+        twins = _twins(found)
+        # Where many cells spell a few numbers in a second way, the spelling is part of the value.
+        apart = 10 * twins.counts.sum() > found.counts.sum() and _are_few(found.numbers)
+        as_codes = kind is Categorical or (apart and not kind)
+        if not as_codes and (numeric := _continuous(name, cells.dtype, found, kind, named, notes)):
+            if len(twins.labels) and not kind:
+                notes.append(
+                    f"the column {name!r} spells a number in several ways ({twins.labels[0]!r}); "
+                    "if those are different codes, name it in categorical"
+                )
+            return numeric
+        if not found.words.any():
+            notes += strays(name, found) if np.isinf(found.numbers).any() else []
+            found = found.where(np.isfinite(found.numbers))
+        elif not kind:
+            notes += _doubts(name, found)
+        if not kind and codes.are_identifiers(name, found):
+            return _IDENTIFIERS
+        states = states_of(name, found, notes, named, as_codes)
+        empty = found.counts.sum() < len(cells)
+    if missing == "state" and empty and MISSING not in states:
+        states.append(MISSING)
+    return Categorical(name, tuple(states)) if states else _EMPTY
+
+
+def _continuous(
     name: Label, dtype: Any, found: Tally, kind: type | None, named: bool, notes: list[str]
-) -> tuple[Continuous | list[Label] | str, Tally]:
-    """A column's variable, its states, or the reason to leave it out; and the cells that count."""
+) -> Continuous | str | None:
+    """The variable for amounts or times, or the reason to leave them out. None for labels."""
     if not len(found.labels):
-        return [] if kind is Categorical else _EMPTY, found
-    calendar, twins = None, _twins(found)
-    # Where many cells spell a few numbers in a second way, the spelling is part of the value.
-    apart = 10 * twins.counts.sum() > found.counts.sum() and _are_few(found.numbers)
+        return _EMPTY
+    calendar, many = None, len(found.labels) > MAX_CODES or named
     try:
-        if kind is not Categorical and (found.words.any() or not codes.is_code_name(name)):
-            many = len(found.labels) > MAX_CODES or named
+        if found.words.any() or not codes.is_code_name(name):
             calendar = calendar_of(dtype, found.labels, found.counts, many)
-        amounts = kind is Continuous or (not kind and not apart and _are_amounts(name, found))
-        if amounts and not calendar:
-            require_one_unit(found)
+        if not (calendar or kind or _are_amounts(name, found)):
+            return None
+        if conflict := unit_conflict(found):
+            raise InputError(conflict)
     except InputError as error:
         if kind:
             raise InputError(f"in the column {name!r}, {error}") from None
-        return str(error), found
-
-    if calendar or amounts:
-        found = as_times(found, calendar) if calendar else found
-        notes += filter(None, [strays(name, found)])
-        if len(twins.labels) and not kind:
-            notes.append(
-                f"the column {name!r} spells a number in several ways ({twins.labels[0]!r}); "
-                "if those are different codes, name it in categorical"
-            )
-        numbers = np.unique(found.numbers[np.isfinite(found.numbers)])
-        return Continuous(name, resolution(numbers), calendar) if len(numbers) else _EMPTY, found
-    if not found.words.any():
-        notes += filter(None, [strays(name, found)])
-        found = found.where(np.isfinite(found.numbers))
-    elif not kind:
-        notes += _doubts(name, found)
-    if not kind and codes.are_identifiers(name, found):
-        return _IDENTIFIERS, found
-    return states_of(name, found, notes, named, apart or kind is Categorical), found
+        return str(error)
+    found = as_times(found, calendar) if calendar else found
+    notes += strays(name, found)
+    numbers = np.unique(found.numbers[np.isfinite(found.numbers)])
+    return Continuous(name, resolution(numbers), calendar) if len(numbers) else _EMPTY
 
 
 def _without_blanks(found: Tally) -> Tally:
     """Drop blank text; and marks such as "?" too, unless they may be labels among other words."""
-    if found.labels.dtype != object:
-        return found
-    if found.words.any():
+    if found.labels.dtype == object and found.words.any():
         return found.where(np.array([str(label).strip() != "" for label in found.labels]))
-    return found.where(~np.isnan(found.numbers))
+    return found.where(found.words | ~np.isnan(found.numbers))
 
 
 def _twins(found: Tally) -> Tally:
@@ -191,7 +198,7 @@ def _are_amounts(name: Label, found: Tally) -> bool:
     # One word throughout, such as "unknown", is a way to write a gap, and may be commoner.
     if words.sum() * (1 if len(words) == 1 else 4) > finite.counts.sum():
         return False
-    if found.labels.dtype == object and codes.are_padded(pa.array(map(str, finite.labels), "str")):
+    if found.labels.dtype == object and codes.are_padded([str(x) for x in finite.labels]):
         return False
     whole = (finite.numbers == finite.numbers.round()).all()
     return not whole or not (_are_few(finite.numbers) or codes.is_code_name(name))
@@ -199,21 +206,14 @@ def _are_amounts(name: Label, found: Tally) -> bool:
 
 def _doubts(name: Label, found: Tally) -> list[str]:
     """A note on a column with words that may have been meant as one of numbers."""
-    words, numbers, cells = (
-        found.labels[found.words],
-        np.isfinite(found.numbers),
-        found.counts.sum(),
-    )
-    amounts = [_AMOUNT.fullmatch(str(label)) is not None for label in words[:100]]
+    words, numbers = found.where(found.words), np.isfinite(found.numbers).sum()
+    shown, cells = listing(words.labels, most=3), found.counts.sum()
+    amounts = [_AMOUNT.fullmatch(str(label)) is not None for label in words.labels[:100]]
     if sum(amounts) > max(MAX_CODES, 0.9 * len(amounts)):
-        return [
-            f"the column {name!r} looks numeric ({listing(words, most=3)}) but "
-            "is not read as numbers; write it as plain numbers, or name it in categorical"
-        ]
-    rare = cells >= 10 and found.counts[found.words].sum() <= max(1, cells / 50) and numbers.any()
-    if rare or (numbers.sum() > MAX_CODES and not codes.is_code_name(name)):
-        return [
-            f"the column {name!r} is categorical, with words ({listing(words, most=3)}) among its "
-            "numbers; name it in continuous to read the words as missing"
-        ]
+        doubt = f"looks numeric ({shown}) but is not read as numbers"
+        return [f"the column {name!r} {doubt}; write plain numbers, or name it in categorical"]
+    rare = cells >= 10 and words.counts.sum() <= max(1, cells / 50) and numbers
+    if rare or (numbers > MAX_CODES and not codes.is_code_name(name)):
+        doubt = f"is categorical, with words ({shown}) among its numbers"
+        return [f"the column {name!r} {doubt}; name it in continuous to read the words as missing"]
     return []

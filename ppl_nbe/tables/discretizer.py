@@ -1,7 +1,6 @@
 """Turning every column of a table into a categorical one."""
 
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ppl_nbe.arguments import require_choice
-from ppl_nbe.errors import InputError
+from ppl_nbe.arguments import require_choice, require_whole
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import UNOBSERVED, as_fitted_frame, as_frame, encode, with_new_states
@@ -71,8 +69,7 @@ class Discretizer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "Discretizer":
         """Learn each column's type, and its edges or categories."""
-        if not isinstance(self.bins, Integral) or not 2 <= self.bins < MAX_STATES:
-            raise InputError(f"bins must be from 2 to {MAX_STATES - 1:,}, not {self.bins!r}")
+        require_whole("bins", self.bins, 2, MAX_STATES - 1)
         require_choice("ties", self.ties, "separate", "paper")
         frame = as_frame(X)
         schema = infer_schema(
@@ -102,28 +99,23 @@ class Discretizer(TransformerMixin, BaseEstimator):
         rows = encode(schema, frame)
         columns = {}
         for variable, rank in zip(schema, schema.ranks, strict=True):
-            name = variable.name
             if isinstance(variable, Categorical):
-                columns[name] = self._column(rows.codes[rank], variable.states)
+                codes, states = rows.codes[rank], variable.states
             else:
-                codes = np.searchsorted(self.edges_[name], rows.values[rank], side="right")
-                codes[np.isnan(rows.values[rank])] = UNOBSERVED
-                columns[name] = self._column(codes, self.categories_[name], ordered=True)
+                values, states = rows.values[rank], self.categories_[variable.name]
+                bins = self.edges_[variable.name].searchsorted(values, side="right")
+                codes = np.where(np.isnan(values), UNOBSERVED, bins)
+            if self.missing == "state" and (empty := codes == UNOBSERVED).any():
+                states = states if MISSING in states else (*states, MISSING)
+                codes = np.where(empty, states.index(MISSING), codes)
+            categories, ordered = Categorical(None, states).index, variable.name in self.edges_
+            columns[variable.name] = pd.Categorical.from_codes(codes, categories, ordered)
         return pd.DataFrame(columns, index=frame.index, copy=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` gives."""
         check_is_fitted(self)
         return np.fromiter(self.schema_.names, dtype=object)
-
-    def _column(
-        self, codes: np.ndarray, states: tuple[Label, ...], ordered: bool = False
-    ) -> pd.Categorical:
-        if self.missing == "state" and (empty := codes == UNOBSERVED).any():
-            states = states if MISSING in states else (*states, MISSING)
-            codes = np.where(empty, states.index(MISSING), codes)
-        categories = Categorical(None, states).index
-        return pd.Categorical.from_codes(codes, categories, ordered, validate=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.errors import DataWarning, InputError, blaming, listing
+from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe.tables.columns import cells as tallies
+from ppl_nbe.tables.columns.cells import as_times, factorize, strays, tally, tally_positions
 from ppl_nbe.tables.columns.codes import are_abbreviations
 from ppl_nbe.tables.columns.states import states_of
 from ppl_nbe.tables.labels import Label, LabelIndex, as_number, distinct_names
@@ -77,11 +77,8 @@ class Rows:
 
     def join(self, other: "Rows") -> "Rows":
         """These rows, then the other's."""
-        return Rows(
-            np.hstack([self.codes, other.codes]),
-            np.hstack([self.values, other.values]),
-            np.hstack([self.impossible, other.impossible]),
-        )
+        codes, values = np.hstack([self.codes, other.codes]), np.hstack([self.values, other.values])
+        return Rows(codes, values, np.hstack([self.impossible, other.impossible]))
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -136,11 +133,9 @@ def match_columns(schema: Schema, frame: pd.DataFrame) -> dict[int, int]:
     columns = {exact[name]: column for column, name in enumerate(names) if name in exact}
     loose: dict[int, int] = {}
     for column, name in enumerate(names):
-        position = None if name in schema.ignored else schema.positions.find(name)
-        if position is None or position in columns:
-            continue
-        if loose.setdefault(position, column) != column:
-            raise InputError(f"two columns are named {schema.names[position]!r}")
+        found = None if name in schema.ignored else schema.positions.find(name)
+        if found is not None and found not in columns and loose.setdefault(found, column) != column:
+            raise InputError(f"two columns are named {schema.names[found]!r}")
     return columns | loose
 
 
@@ -165,7 +160,10 @@ def encode(
     """
     frame = as_frame(table)
     columns = match_columns(schema, frame)
-    _check_columns(schema, frame, columns, hidden, evidence)
+    _refuse_extra_columns(schema, frame.columns, set(columns.values()), evidence)
+    absent = [n for p, n in enumerate(schema.names) if p not in columns and p not in hidden]
+    if absent and not evidence:
+        raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
     codes = np.full((len(schema.categorical), len(frame)), UNOBSERVED, np.int16)
     values = np.full((len(schema.continuous), len(frame)), np.nan)
     impossible = np.zeros(len(frame), bool)
@@ -207,7 +205,7 @@ def with_new_states(schema: Schema, frame: pd.DataFrame) -> Schema:
     for position, column in match_columns(schema, frame).items():
         variable = variables[position]
         if isinstance(variable, Categorical):
-            found = tallies.tally(arrays[column])
+            found = tally(arrays[column])
             new = [_code(variable, label, 0) == _UNKNOWN for label in found.labels.tolist()]
             if any(new):
                 states = states_of(variable.name, found.where(np.array(new)), notes=[])
@@ -215,27 +213,15 @@ def with_new_states(schema: Schema, frame: pd.DataFrame) -> Schema:
     return Schema(tuple(variables), schema.ignored)
 
 
-def _check_columns(
-    schema: Schema,
-    frame: pd.DataFrame,
-    columns: dict[int, int],
-    hidden: Collection[int],
-    evidence: bool,
-) -> None:
-    fitted = (*schema.names, *schema.ignored)
-    numbered = frame.shape[1] > len(fitted) and set(fitted) == set(range(len(fitted)))
-    if numbered and frame.columns.dtype.kind == "i":
-        # With no names to go by, there is no telling which columns are the extra ones.
-        raise InputError(f"the table has {frame.shape[1]} columns and the model has {len(fitted)}")
-    if evidence and len(columns) < frame.shape[1]:
-        ignored, matched = LabelIndex(schema.ignored), set(columns.values())
-        for column, name in enumerate(distinct_names(frame.columns.tolist())):
-            if column not in matched and ignored.find(name) is None:
-                raise InputError(f"two columns are named {schema[name].name!r}")
-    elif not evidence and len(columns) < len(schema):
-        absent = [n for p, n in enumerate(schema.names) if p not in columns and p not in hidden]
-        if absent:
-            raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
+def _refuse_extra_columns(schema: Schema, names: pd.Index, used: set[int], every: bool) -> None:
+    """Refuse numbered ones, since there is no telling which are extra; or `every` unknown one."""
+    fitted, width = {*schema.names, *schema.ignored}, len(names)
+    if width > len(fitted) and fitted == set(range(len(fitted))) and names.dtype.kind == "i":
+        raise InputError(f"the table has {width} columns and the model has {len(fitted)}")
+    ignored = LabelIndex(schema.ignored)
+    for column, name in enumerate(distinct_names(names) if every and len(used) < width else []):
+        if column not in used and ignored.find(name) is None:
+            raise InputError(f"two columns are named {schema[name].name!r}")
 
 
 def is_gap(variable: Variable, label: Label) -> bool:
@@ -256,7 +242,8 @@ def _write_codes(variable: Categorical, cells: Any, empty: int, out: np.ndarray)
     small = isinstance(cells, np.ndarray) and cells.dtype in _NUMBER_TYPES
     if small and _look_up(cells, variable.whole_codes, empty, out):
         return True
-    positions, labels = tallies.factorize(cells)
+    declared = isinstance(cells, pd.Categorical)
+    positions, labels = (cells.codes, cells.categories.tolist()) if declared else factorize(cells)
     table = [*(_code(variable, label, empty) for label in labels), empty]
     np.array(table, np.int16).take(positions, out=out, mode="wrap")
     return _UNKNOWN not in table or _UNKNOWN not in out
@@ -283,12 +270,10 @@ def _numbers(variable: Continuous, cells: Any, strict: bool) -> np.ndarray:
         numbers = cells if isinstance(cells, np.ndarray) else pd.Series(cells).astype(float).values
         if not np.isinf(numbers).any():
             return numbers
-    positions, labels = tallies.factorize(cells)
-    found = tallies.tally_positions(positions, labels)
-    found = tallies.as_times(found, calendar) if calendar else found
-    with blaming(f"in the column {name!r}, "):
-        tallies.require_one_unit(found)
-    if note := tallies.strays(name, found):
+    positions, labels = factorize(cells)
+    found = tally_positions(positions, labels)
+    found = as_times(found, calendar) if calendar else found
+    for note in strays(name, found):
         if strict:
             stray = found.labels[found.words | np.isinf(found.numbers)][0]
             what = calendar.kind if calendar else "finite number"
@@ -298,13 +283,9 @@ def _numbers(variable: Continuous, cells: Any, strict: bool) -> np.ndarray:
 
 
 def _report_unknown(variable: Categorical, cells: Any, unknown: Unknown) -> None:
-    strange = tallies.tally(cells).labels.tolist()
+    strange = factorize(cells)[1]
     if unknown == "error":
         variable.code(strange[0])
     effect = "count as unobserved" if unknown == "missing" else "give their rows probability zero"
-    warnings.warn(
-        f"the column {variable.name!r} has values not seen in training ({listing(strange)}); "
-        f"these cells ({len(cells):,}) {effect}",
-        DataWarning,
-        stacklevel=4,
-    )
+    note = f"the column {variable.name!r} has values not seen in training ({listing(strange)})"
+    warnings.warn(f"{note}; these cells ({len(cells):,}) {effect}", DataWarning, stacklevel=4)

@@ -43,9 +43,7 @@ def plain(label: Label) -> Label:
 
 def is_missing(value: object) -> bool:
     """Whether `value` is one of the markers of an empty cell: None, NaN, NA or NaT."""
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or value is pd.NA or value is pd.NaT
+    return pd.isna(value) is True
 
 
 def as_number(label: Label) -> float | None:
@@ -128,9 +126,8 @@ class LabelIndex:
         except TypeError:
             return None
         except KeyError:
-            tidied, canonicals = self._loose
-            position = tidied.get(tidy(label))
-            return canonicals.get(canonical(plain(label))) if position is None else position
+            position = self._loose[0].get(tidy(label))
+            return self._loose[1].get(canonical(plain(label))) if position is None else position
 
     @cached_property
     def _loose(self) -> list[dict[Label, int | None]]:

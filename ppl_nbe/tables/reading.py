@@ -18,7 +18,7 @@ from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.formats.delimited import read_delimited
 from ppl_nbe.tables.formats.escapes import unescaped
 from ppl_nbe.tables.formats.options import ReadOptions, file_format, option
-from ppl_nbe.tables.formats.records import ends_in_totals, records
+from ppl_nbe.tables.formats.records import records
 from ppl_nbe.tables.formats.spreadsheet import read_sheet
 from ppl_nbe.tables.formats.values import States, typed_frame
 from ppl_nbe.tables.formats.weka import read_arff
@@ -110,15 +110,10 @@ def _read(path: Path, options: ReadOptions, states: States, notes: list[str]) ->
 
     rows, used = records(grid, options.keep_empty_rows, notes)
     header = grid.header and [grid.header[j] for j in used]
-    names, text = (
-        _names(header, len(used), notes),
-        pa.table(grid.columns, names=[""] * len(grid.columns)).select(used),
-    )
+    names = _names(header, len(used), notes)
+    text = pa.table({str(j): grid.columns[j] for j in used})
     text = text.take(rows) if len(rows) < len(text) else text
     frame, decimal = typed_frame(grid._replace(columns=text.columns), names, options, states, notes)
-    if ends_in_totals(frame, notes):
-        rows, text = rows[:-1], text[:-1]
-        frame, _ = typed_frame(grid._replace(columns=text.columns), names, options, states, [])
 
     def cells() -> pd.DataFrame:
         written = text.to_pandas() if stored is None else stored.iloc[rows, used]
@@ -137,9 +132,8 @@ def _read_parquet(data: bytes) -> pd.DataFrame:
 
 
 def _text(data: bytes, encoding: str | None, notes: list[str]) -> str:
-    decoded = UnicodeDammit(
-        data, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"]
-    )
+    named = [encoding] if encoding else []
+    decoded = UnicodeDammit(data, named, user_encodings=["utf-8", "cp1252"])
     used = str(decoded.original_encoding)
     if decoded.contains_replacement_characters or (encoding and used != encoding.lower()):
         raise InputError(f"it is not {encoding or 'UTF-8'} text; set {option('encoding')}")

@@ -23,9 +23,8 @@ def write_back(source: TableFile, result: pd.DataFrame, path: Destination) -> No
     table = result.set_axis(range(result.shape[1]), axis=1)
     for position, new in list(table.items()):
         if position >= width:
-            table[position] = (
-                new if typed or not source.separator else _spelled(new, source.decimal, {})
-            )
+            as_text = source.separator and not typed
+            table[position] = _spelled(new, source.decimal, {}) if as_text else new
             continue
         old, written = source.frame.iloc[:, position], cells.iloc[:, position]
         changed = changed_cells(old, new)

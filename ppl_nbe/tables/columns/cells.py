@@ -37,8 +37,7 @@ def tally(cells: Any) -> Tally:
         blank = np.full(len(counted), np.nan)
         return Tally(counted.index.array, counted.to_numpy(int), blank, np.ones(len(blank), bool))
     if cells.dtype.kind not in "biuf":
-        found = tally_positions(*factorize(cells))
-        return found.where(found.counts > 0)
+        return tally_positions(*factorize(cells))
     known = cells if isinstance(cells, np.ndarray) else cells.dropna().to_numpy()
     labels, counts = np.unique(known, return_counts=True)
     found = Tally(labels, counts, labels.astype(np.float64), np.zeros(len(labels), bool))
@@ -49,8 +48,6 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
     """The distinct values, and each cell's position among them: -1 for an empty cell."""
     if cells.dtype.kind == "c":
         raise InputError("Complex data not supported")
-    if isinstance(cells, pd.Categorical):
-        return cells.codes, cells.categories.tolist()
     try:
         positions, distinct = pd.factorize(cells)
     except (TypeError, ValueError, NotImplementedError):
@@ -62,7 +59,7 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
 def tally_positions(positions: np.ndarray, labels: list[Label]) -> Tally:
     """The tally of a factorized column, in the order of `labels`."""
     spelled = list(map(as_number, labels))
-    counts = np.bincount(positions + np.int64(1), minlength=len(labels) + 1)[1:]
+    counts = np.bincount(positions + 1, minlength=len(labels) + 1)[1:]
     words = np.array([number is None for number in spelled], bool)
     return Tally(np.fromiter(labels, object), counts, np.array(spelled, np.float64), words)
 
@@ -74,31 +71,23 @@ def as_times(found: Tally, calendar: Calendar) -> Tally:
     return found._replace(numbers=numbers, words=np.isnan(numbers) & ~marks)
 
 
-def require_one_unit(found: Tally) -> None:
-    """Refuse amounts in several currencies, and percentages among other numbers."""
-    amounts = found.labels[np.isfinite(found.numbers) & (found.counts > 0)]
-    texts = [text for text in amounts if isinstance(text, str)] if amounts.dtype == object else []
+def unit_conflict(found: Tally) -> str | None:
+    """What is wrong, if amounts are in several currencies or percentages stand among fractions."""
+    amounts = found.labels[np.isfinite(found.numbers)] if found.labels.dtype == object else []
+    texts = [text for text in amounts if isinstance(text, str)]
     units = sorted(set("".join(texts)).intersection(UNITS))
-    if len(units) > 1:
-        raise InputError(f"amounts have several currencies or units ({listing(units)}): use one")
     if units == ["%"] and any(re.match(r"\s*-?0?\.[^%]*$", text) for text in texts):
-        raise InputError("percentages are mixed with fractions such as 0.5: write them alike")
+        return "percentages are mixed with fractions such as 0.5: write them alike"
+    return f"amounts have several currencies or units: {listing(units)}" if units[1:] else None
 
 
-def strays(name: Label, found: Tally) -> str | None:
-    """A note on the words and infinities in a column of numbers, if it has any.
-
-    Raises:
-        InputError: The column is mostly words.
-    """
-    stray = (found.words | np.isinf(found.numbers)) & (found.counts > 0)
-    if not stray.any():
-        return None
+def strays(name: Label, found: Tally) -> list[str]:
+    """A note on words and infinities among numbers. Mostly words, or mixed units, is an error."""
+    if conflict := unit_conflict(found):
+        raise InputError(f"in the column {name!r}, {conflict}")
+    stray = found.where(found.words | np.isinf(found.numbers))
+    shown, count = listing(stray.labels.tolist(), most=5), stray.counts.sum()
     if found.counts[found.words].sum() > max(1, found.counts[~found.words].sum()):
-        words = listing(found.labels[found.words], most=3)
-        raise InputError(f"the column {name!r} must hold numbers, but has {words}")
-    return (
-        f"the column {name!r} has values that are not finite numbers "
-        f"({listing(found.labels[stray].tolist(), most=5)}); "
-        f"these cells ({found.counts[stray].sum():,}) count as missing"
-    )
+        raise InputError(f"the column {name!r} must hold numbers, but has {shown}")
+    note = f"the column {name!r} has values that are not finite numbers ({shown})"
+    return [f"{note}; these cells ({count:,}) count as missing"] if count else []

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.columns.cells import Tally
@@ -25,12 +25,10 @@ def is_code_name(name: Label) -> bool:
     return isinstance(name, str) and _CODE_NAME.fullmatch(name.strip()) is not None
 
 
-def are_padded(numbers: pa.Array) -> bool:
+def are_padded(numbers: Collection[str]) -> bool:
     """Whether zeros in front fill the shortest of these spellings to a width, as in 00037."""
-    from_zero = numbers.filter(pc.starts_with(numbers, "0"))
-    padded = from_zero.filter(pc.ascii_is_decimal(pc.utf8_slice_codeunits(from_zero, 1, 2)))
-    digits = (pc.list_element(pc.split_pattern(text, "."), 0) for text in (padded, numbers))
-    return len(padded) > 0 and len({pc.min(pc.utf8_length(text)).as_py() for text in digits}) == 1
+    padded = [text.partition(".")[0] for text in numbers if text[0] == "0" and text[1:2].isdigit()]
+    return bool(padded) and min(map(len, padded)) <= min(len(x.partition(".")[0]) for x in numbers)
 
 
 def are_abbreviations(labels: Collection[Label]) -> bool:
@@ -47,12 +45,12 @@ def are_identifiers(name: Label, found: Tally) -> bool:
     return distinct > MAX_STATES or (distinct >= 20 and 2 * distinct > cells)
 
 
-def are_row_numbers(found: Tally, rows: int) -> bool:
+def are_row_numbers(cells: Any) -> bool:
     """Whether integers number the rows, each once and with no gap.
 
     A short run must start at 0 or 1, so that a row for each year or age is left alone.
     """
-    if found.labels.dtype.kind not in "iu" or len(found.labels) != rows or rows < 20:
+    if cells.dtype.kind not in "iu" or (rows := len(cells)) < 20 or pd.isna(cells).any():
         return False
-    first, last = found.numbers[[0, -1]]
-    return last - first + 1 == rows and (first in (0, 1) or rows >= 500)
+    gapless = int(cells.max()) - int(cells.min()) + 1 == rows == len(pd.unique(cells))
+    return gapless and (cells.min() in (0, 1) or rows >= 500)

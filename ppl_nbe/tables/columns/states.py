@@ -1,5 +1,6 @@
 """The states of a categorical column, with one spelling for each."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -36,16 +37,11 @@ def states_of(
     counts = dict(zip(found.labels, found.counts.tolist(), strict=True))
     spellings = _groups(sorted(counts, key=lambda label: (-counts[label], str(label))), meaning)
     states = [" ".join(s.split()) if isinstance(s, str) else s for s, *_ in spellings]
-    if merged := [group for group in spellings if len(group) > 1]:
-        notes.append(
-            f"the column {name!r} spells a value in several ways, which count as one: "
-            f"{listing(merged, most=4)}"
-        )
-    if not keep_case and (alike := [group for group in _groups(states, _stem) if len(group) > 1]):
-        notes.append(
-            f"the column {name!r} has values that look alike but are kept apart: "
-            f"{listing(alike, most=4)}"
-        )
+    if merged := listing((group for group in spellings if group[1:]), most=4):
+        notes.append(f"the column {name!r} has several spellings that count as one: {merged}")
+    stems = _groups(states, lambda state: canonical(str(state).rstrip(".")))
+    if not keep_case and (alike := listing((group for group in stems if group[1:]), most=4)):
+        notes.append(f"the column {name!r} has values that look alike but are kept apart: {alike}")
     return sorted(states, key=_order)
 
 
@@ -56,14 +52,7 @@ def _groups(labels: Iterable[Label], key: Callable[[Label], Label]) -> list[list
     return list(groups.values())
 
 
-def _stem(label: Label) -> Label:
-    form = canonical(label)
-    return form.rstrip(".") if isinstance(form, str) else form
-
-
-def _order(label: Label) -> tuple[bool, float, str]:
+def _order(label: Label) -> tuple[float, str]:
     """Numbers by size, and then words."""
     number = as_number(label)
-    if number is None or number != number:
-        return True, 0.0, str(label)
-    return False, number, str(label)
+    return math.inf if number is None or math.isnan(number) else number, str(label)

@@ -48,18 +48,16 @@ def _separator(data: bytes, skipped: Collection[int]) -> str:
             share = sum(len(row.cells) == width for row in head) / max(len(head), 1)
             if width > 1 and (mark != " " or _is_spaced_table(head[-1].cells, share)):
                 agreement[mark] = share
-    best, *rivals = [mark for mark in agreement if agreement[mark] == max(agreement.values())] or [
-        ","
-    ]
+    most = max(agreement.values(), default=0)
+    best, *rivals = [mark for mark in agreement if agreement[mark] == most] or [","]
     if " " in rivals and best == "\t":
         return " "
     cells = (cell for row in heads.get(best, []) for cell in row.cells)
     if rivals and not any(re.search(r"(?<!\d),|,(?!\d)", cell) for cell in cells):
         rivals = [mark for mark in rivals if mark != ","]  # The commas are decimal marks.
     if best != "\t" and rivals[:1] not in ([], [" "]):
-        raise InputError(
-            f"both {best!r} and {rivals[0]!r} could separate the cells; set {option('separator')}"
-        )
+        doubt = f"both {best!r} and {rivals[0]!r} could separate the cells"
+        raise InputError(f"{doubt}; set {option('separator')}")
     return best
 
 

@@ -80,19 +80,15 @@ def find_layout(
     first, *below = head = head[start:]
     names = [*first.fitted(max(used) + 1 if len(first.cells) < width else width), *[""] * width]
     if not (_is_header(head, used) if header is None else header):
-        if header is None and len({x for x in first.filled if _number(x) is None}) == width:
-            notes.append(
-                f"{first} was read as data, since its words recur below; "
-                "if it is a header, pass header=True (--header)"
-            )
+        if header is None and len({x for x in first.filled if rough_number(x) is None}) == width:
+            doubt = f"{first} was read as data, since its words recur below"
+            notes.append(f"{doubt}; if it is a header, pass header=True (--header)")
         return None, width, first.number
     if not below:
         raise InputError("the file has a header but no rows")
     if len(below) > 1 and _is_second_header(head, used):
-        raise InputError(
-            f"{below[0]} looks like units or a second header; "
-            f"leave it or the row above out with {option('skip_rows')}"
-        )
+        doubt = f"{below[0]} looks like units or a second header"
+        raise InputError(f"{doubt}; leave it or the row above out with {option('skip_rows')}")
     return names[:width], width, first.number + 1
 
 
@@ -119,7 +115,7 @@ def _titles(head: list[Row], used: list[int], width: int, header: bool | None) -
 
 def _is_header(rows: list[Row], used: list[int]) -> bool:
     votes, cells = _votes(rows, used), [rows[0].cells[j].strip() for j in used]
-    numbers = [x for x in map(_number, cells) if x is not None and not math.isnan(x)]
+    numbers = [x for x in map(rough_number, cells) if x is not None and not math.isnan(x)]
     odds = sum(votes) + (0 if numbers else _HEADER_ODDS)
     counted = [str(j) for j in range(len(numbers))]  # The names that pandas gives by default.
     numbered = len(numbers) > 1 and cells in (counted, ["", *counted])
@@ -131,10 +127,8 @@ def _is_header(rows: list[Row], used: list[int]) -> bool:
     series = evenly and (len(numbers) > 2 or all(x in range(1900, 2100) for x in numbers))
     if odds <= _DATA_ODDS and not (numbered or series or _WORD_OVER_NUMBERS in votes):
         return False
-    raise InputError(
-        f"cannot tell whether {rows[0]} is a header or data; "
-        "pass header=True or False (--header or --no-header)"
-    )
+    remedy = "pass header=True or False (--header or --no-header)"
+    raise InputError(f"cannot tell whether {rows[0]} is a header or data; {remedy}")
 
 
 def _is_second_header(rows: list[Row], used: list[int]) -> bool:
@@ -160,9 +154,9 @@ def _vote(cell: str, *below: str) -> float:
     if cell in NO_NUMBER:
         return _KNOWN_WORD if cell == "?" else 0.0
     counts = Counter(text for text in below if text not in NO_NUMBER)
-    numbers = {text: x for text in counts if (x := _number(text)) is not None}
+    numbers = {text: x for text in counts if (x := rough_number(text)) is not None}
     numeric = 5 * sum(counts[text] for text in numbers) >= 4 * counts.total() > 0
-    if (number := _number(cell)) is None:
+    if (number := rough_number(cell)) is None:
         # Good-Turing: a new label is as likely as the share of cells whose label occurs once.
         new = min(_NEW_WORD, math.log((counts.total() + 1) / ([*counts.values()].count(1) + 1)))
         return _KNOWN_WORD if cell in counts else _WORD_OVER_NUMBERS if numeric else new
@@ -172,7 +166,7 @@ def _vote(cell: str, *below: str) -> float:
     return _USUAL_NUMBER if numbers or not counts else 0.0
 
 
-def _number(cell: str) -> float | None:
+def rough_number(cell: str) -> float | None:
     """A cell's number, whichever its decimal mark: only its rough size matters here."""
     number = as_number(cell)
     return as_number(re.sub(r"[.'\s]", "", cell).replace(",", ".")) if number is None else number

@@ -20,29 +20,24 @@ _NUMBER = {
 _ACCOUNTING = rf"^\(([^{UNITS}]+)\)$|^([^-{UNITS}]+)-$"  # (1.5) and 1.5-
 
 
-def in_plain_notation(
+def rewrite_numbers(
     columns: dict[Label, pa.Array], separator: str | None, given: str | None, notes: list[str]
-) -> tuple[dict[Label, pa.Array], str]:
-    """The columns' labels with their numbers rewritten, and the decimal mark of the file."""
+) -> str:
+    """Put the numbers among the columns' labels in plain notation. Gives the decimal mark."""
     shown = {name: found for name, labels in columns.items() if (found := _examples(labels))}
     marks = {marks for examples in shown.values() for marks in examples} - {".,"}
     usual = given or (marks.pop() if len(marks) == 1 else None)
-    rewritten = {
-        name: _rewritten(
-            name, columns[name], given or _decimal(name, x, usual, separator, notes), notes
-        )
-        for name, x in shown.items()
-    }
-    return columns | rewritten, usual or "."
+    for name, examples in shown.items():
+        decimal = given or _decimal(name, examples, usual, separator, notes)
+        columns[name] = _rewritten(name, columns[name], decimal, notes)
+    return usual or "."
 
 
 def _examples(labels: pa.Array) -> dict[str, str]:
     """A number for each set of decimal marks that fits one: ".", "," or ".,". None among words."""
-    sample = labels.filter(pc.invert(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-"))))[
-        :300
-    ].to_pylist()
-    sample.sort(key=lambda label: "." not in label and "," not in label)
-    fits = {x: "".join(m for m in ".," if re.match(_NUMBER[m], x)) for x in reversed(sample)}
+    marked = labels.filter(pc.invert(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-"))))
+    sample = sorted(marked[:300].to_pylist(), key=lambda label: "." in label or "," in label)
+    fits = {x: "".join(m for m in ".," if re.match(_NUMBER[m], x)) for x in sample}
     words = sum(not marks and label not in NO_NUMBER for label, marks in fits.items())
     if words > max(3, (len(fits) if len(fits) == 300 else len(labels)) / 5):
         return {}
@@ -55,9 +50,7 @@ def _decimal(
     """A column's decimal mark: the one it shows, else the one that the other columns show."""
     remedy = f"say which is the decimal mark with {option('decimal')}"
     if "." in shown and "," in shown:
-        raise InputError(
-            f"the column {name!r} has both {shown['.']!r} and {shown[',']!r}; {remedy}"
-        )
+        raise InputError(f"{name!r} has both {shown['.']!r} and {shown[',']!r}; {remedy}")
     if "," in shown and separator == ",":
         if usual != ",":  # Beside decimal points, 1,5 is more likely a list of answers.
             return "."
@@ -66,10 +59,8 @@ def _decimal(
         return "," if "," in shown else "."
     either = shown[".,"]
     if not usual and re.match("[^$£¥₹]*,|[^$£¥₹]*[.]" if separator == ";" else "[^$£¥₹]*,", either):
-        raise InputError(
-            f"{either!r} in the column {name!r} could have a decimal mark or a thousands "
-            f"separator; {remedy}"
-        )
+        doubt = "could have a decimal mark or a thousands separator"
+        raise InputError(f"{either!r} in the column {name!r} {doubt}; {remedy}")
     return usual or "."
 
 

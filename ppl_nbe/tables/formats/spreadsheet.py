@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from typing import Any
 
@@ -24,9 +25,8 @@ def read_sheet(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[Gri
     stored = stored.loc[: stored.last_valid_index()]
     rows = [Row(number, list(map(_text, cells))) for number, *cells in stored.itertuples(name=None)]
     header, width, first = find_layout(rows, options.header, notes)
-    return Grid(header, text_columns((r for r in rows if r.number >= first), width)), stored.loc[
-        first:
-    ]
+    columns = text_columns((row for row in rows if row.number >= first), width)
+    return Grid(header, columns), stored.loc[first:]
 
 
 def write_sheet(frame: pd.DataFrame, path: Any, header: bool) -> None:
@@ -78,9 +78,7 @@ def _values(sheet: Any) -> pd.DataFrame:
     """The cells by row number. A number that is shown as 00037 is that text."""
 
     def value(cell: Any) -> Any:
-        padded = (
-            type(cell.value) is int and cell.number_format.count("0") == len(cell.number_format) > 1
-        )
+        padded = type(cell.value) is int and re.fullmatch("00+", cell.number_format)
         return str(cell.value).zfill(len(cell.number_format)) if padded else cell.value
 
     sheet.reset_dimensions()  # Some programs store a wrong size.
@@ -91,9 +89,7 @@ def _values(sheet: Any) -> pd.DataFrame:
 def _text(value: Any) -> str:
     text = "" if is_missing(value) else str(value).removesuffix(" 00:00:00")
     # Unlike 1.234, 1.2340 cannot be taken for a number with a thousands separator.
-    return (
-        f"{text}0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    return re.sub(r"\.\d{3}$", r"\g<0>0", text) if isinstance(value, float) else text
 
 
 def _storable(value: Any) -> Any:
@@ -101,8 +97,7 @@ def _storable(value: Any) -> Any:
     if is_missing(value):
         return None
     if isinstance(value, int | float):
-        return (
-            value if abs(value) < (10**15 if isinstance(value, int) else math.inf) else str(value)
-        )
-    local_time = hasattr(value, "isoformat") and getattr(value, "tzinfo", None) is None
-    return value if local_time else str(value)
+        fits = abs(value) < (10**15 if isinstance(value, int) else math.inf)
+    else:
+        fits = hasattr(value, "isoformat") and getattr(value, "tzinfo", None) is None
+    return value if fits else str(value)

@@ -20,13 +20,13 @@ from ppl_nbe.runtime.threads import parallel_map
 from ppl_nbe.tables.columns.codes import are_abbreviations, are_padded
 from ppl_nbe.tables.formats.escapes import unescaped
 from ppl_nbe.tables.formats.layout import Grid
-from ppl_nbe.tables.formats.notation import in_plain_notation
+from ppl_nbe.tables.formats.notation import rewrite_numbers
 from ppl_nbe.tables.formats.options import ReadOptions, option
 from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
 from ppl_nbe.tables.schema import MISSING
 
 _NA = pa.scalar("NA")
-_is_no_name = re.compile(r"\W*\d|(true|false|yes|no|[a-z])$", re.IGNORECASE).match
+_NO_NAME = re.compile(r"\W*\d|(true|false|yes|no|[a-z])$", re.IGNORECASE)
 
 States = Mapping[Label, Collection[Label]]
 """The states of a model's categorical variables, by name."""
@@ -38,15 +38,12 @@ def typed_frame(
     """The table with a type for each column, and the decimal mark of the file."""
     encoded = parallel_map(lambda text: text.dictionary_encode().combine_chunks(), grid.columns)
     marks = ["", *(["?"] if options.missing_marks is None else options.missing_marks)]
-    labels = [
-        _nulled(pc.utf8_trim_whitespace(pc.utf8_rtrim(column.dictionary, "\0")), marks)
-        for column in encoded
-    ]
-    columns = dict(zip(names, labels, strict=True))
+    labels = (pc.utf8_trim_whitespace(pc.utf8_rtrim(x.dictionary, "\0")) for x in encoded)
+    columns = {name: _nulled(x, marks) for name, x in zip(names, labels, strict=True)}
     if options.missing_marks is None:
         for name in _where_na_is_missing(columns, grid.quotes_text, states, notes):
             columns[name] = _nulled(columns[name], ["NA"])
-    columns, decimal = in_plain_notation(columns, grid.separator, options.decimal, notes)
+    decimal = rewrite_numbers(columns, grid.separator, options.decimal, notes)
     arrays = {
         name: _typed(labels, states.get(name, ())).take(column.indices.to_numpy())
         for (name, labels), column in zip(columns.items(), encoded, strict=True)
@@ -68,11 +65,7 @@ def _where_na_is_missing(
         for name, labels in columns.items()
         if pc.equal(labels, _NA).true_count and "NA" not in states.get(name, ())
     }
-    missing = [
-        name
-        for name, labels in others.items()
-        if quotes_text or 2 * sum(map(bool, map(_is_no_name, labels))) > len(labels) - (not labels)
-    ]
+    missing = [name for name, labels in others.items() if quotes_text or _are_no_names(labels)]
     usual, blanks = bool(missing), any(labels.null_count for labels in columns.values())
     for name in [name for name in others if name not in missing]:
         like_na = are_abbreviations(others[name])
@@ -87,41 +80,28 @@ def _where_na_is_missing(
     return missing
 
 
+def _are_no_names(labels: list[str]) -> bool:
+    """Whether most are numbers, dates, answers or single letters, among which NA is no label."""
+    return not labels or 2 * sum(bool(_NO_NAME.match(label)) for label in labels) > len(labels)
+
+
 def _typed(labels: pa.Array, states: Collection[Label]) -> Any:
     """The labels as a pandas array. A model's states, if it has any, say whether they are text."""
     typed, numbers = None, _nulled(labels, NO_NUMBER)
-    if not any(isinstance(state, str) and state != MISSING for state in states):
-        typed = _numbers(numbers)
-    if typed is not None and not states and (are_padded(numbers) or _merges(numbers, typed)):
-        typed = None
-    if typed is None and {str(x).lower() for x in labels[:20].drop_null()} <= TRUTH.keys():
-        typed = _cast(labels, pa.bool_())
+    sample = set(numbers[:MAX_STATES].drop_null().to_pylist())
+    with suppress(pa.ArrowInvalid):
+        if sample and {label.lower() for label in sample} <= TRUTH.keys():
+            typed = labels.cast(pa.bool_())
+        elif not any(isinstance(state, str) and state != MISSING for state in states):
+            # Arrow alone would take 0x1F for an integer.
+            whole = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(numbers, "-"))).as_py()
+            typed = numbers.cast(pa.int64() if whole else pa.float64())
+            # 1 and 1.0 are one number, but 250.1 and 250.10 may be two codes.
+            merged = len({((int if whole else float)(x), "." in x) for x in sample}) < len(sample)
+            typed = None if not states and (merged or are_padded(sample)) else typed
     if typed is None:
         return pd.Series([unescaped(x) if x else np.nan for x in labels.to_pylist()]).array
     # With an empty cell, NumPy would make floats of whole numbers, and round the long ones.
     array = typed.to_numpy(zero_copy_only=False)
     inexact = typed.null_count and (array.dtype == object or (np.abs(array) >= 2**53).any())
     return pd.array(typed.to_pylist()) if inexact else array
-
-
-def _cast(labels: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    with suppress(pa.ArrowInvalid):
-        return labels.cast(kind)
-    return None
-
-
-def _numbers(labels: pa.Array) -> pa.Array | None:
-    """Integers if all are whole, else floats. Arrow alone would take 0x1F for an integer."""
-    whole = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-"))).as_py()
-    return _cast(labels, pa.int64() if whole else pa.float64())
-
-
-def _merges(labels: pa.Array, numbers: pa.Array) -> bool:
-    """Whether two spellings would become one number, as 250.1 and 250.10 do; 1 and 1.0 may."""
-    if (
-        len(labels) > MAX_STATES
-        or len(np.unique(numbers.drop_null())) == len(labels) - labels.null_count
-    ):
-        return False
-    pairs = pa.table({"number": numbers, "point": pc.match_substring(labels, ".")})
-    return len(pairs.group_by(pairs.column_names).aggregate([])) < len(labels.unique())

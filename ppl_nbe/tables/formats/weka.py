@@ -46,10 +46,8 @@ def _line(words: list[str]) -> str:
     """The words, with the separators that liac-arff expects."""
     match words:
         case [keyword, name, kind, *rest] if keyword.lower() == "@attribute":
-            kind = (
-                "{" + ",".join(rest[:-1]) + "}" if kind == "{" else _TYPES.get(kind.lower(), kind)
-            )
-            return f"{keyword} {name} {kind}"
+            states = "{" + ",".join(rest[:-1]) + "}"
+            return f"{keyword} {name} {states if kind == '{' else _TYPES.get(kind.lower(), kind)}"
         case ["{", *cells, "}"] if len(cells) % 2 == 0:
             return "{" + ",".join(map("{} {}".format, cells[::2], cells[1::2])) + "}"
     return (" " if words and words[0][0] == "@" else ",").join(words)

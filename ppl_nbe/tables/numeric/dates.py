@@ -191,7 +191,7 @@ def calendar_of(dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool) 
     moments = _EPOCH + calendar.spans(seconds[~np.isnan(seconds)])
     if kind == "text" and moments.year.max() >= 2040 and not re.search(r"\d{4}", example):
         raise InputError(
-            f"dates such as {example!r} could be in either of two centuries: write the years in full"
+            f"dates such as {example!r} could be in two centuries: write the years in full"
         )
     if (moments != moments.normalize()).any():
         return calendar
