@@ -3,7 +3,7 @@ PYTHON312 ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint test-bounds test-arviz1 docs bench
+.PHONY: demo test lint test-bounds test-lowest test-arviz1 docs bench
 
 demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
@@ -17,6 +17,7 @@ test: lint test-bounds
 test-bounds: $(READY)
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/nbe/mixture tests/nbe/learning/test_em.py \
 		tests/nbe/learning/test_awkward_tables.py tests/nbe/tables/test_encoding.py \
+		tests/nbe/linked/test_inference.py \
 		tests/baselines/inference/test_cases.py tests/baselines/learning/test_tree_network.py
 
 lint: $(READY)
@@ -32,6 +33,17 @@ docs: $(READY)
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python experiments/speed/run.py --out experiments/results/speed
+
+# Every test, with each dependency at the lower bound in pyproject.toml. Old releases of torch are
+# CUDA builds of several GB, so it keeps its pinned version; TORCH=torch==2.4 tests its bound too.
+TORCH ?= $(shell grep ^torch== constraints.txt)
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -E '^(    "|cluster|data|toulbar2)' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
+		| sed -e 's/>=/==/' -e 's/^torch==.*/$(TORCH)/' > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/pins.txt \
+		--editable ".[cluster,data,dev,toulbar2]"
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile --timeout 240
 
 # ArviZ 1.x needs Python 3.12 or later. These tests need no torch, so it is left out.
 test-arviz1:

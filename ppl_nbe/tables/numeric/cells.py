@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_nbe.runtime.draws import draw_codes
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe.tables.numeric.grid import Grid, Interval
+from ppl_nbe.tables.numeric.grid import UNBOUNDED, Grid, Interval
 from ppl_nbe.tables.numeric.shape import Pieces, Shape
 
 BLANK = np.inf
@@ -67,7 +67,7 @@ class Cells:
         chances[pieces.cells, np.arange(len(pieces.cells))] = pieces.shares
         chosen = draw_codes(chances, codes, rng)
         values = _uniform(pieces, chosen, self.grid, rng)
-        return np.where(codes == self.empty, np.nan, values.clip(*interval or (None, None)))
+        return np.where(codes == self.empty, np.nan, values.clip(*interval or UNBOUNDED))
 
 
 def _uniform(

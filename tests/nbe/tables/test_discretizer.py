@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,10 @@ def bins_of(values, **options):
 @pytest.mark.parametrize("ties", ["separate", "paper"])
 def test_untied_values_get_scikit_learns_bins(ties):
     values = np.random.default_rng(0).normal(size=200)
-    theirs = KBinsDiscretizer(encode="ordinal", quantile_method="averaged_inverted_cdf")
-    assert (
-        bins_of(values, ties=ties).cat.codes.tolist()
-        == theirs.fit_transform(values[:, None]).ravel().tolist()
-    )
+    theirs = KBinsDiscretizer(encode="ordinal")
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of a new default.
+        expected = theirs.fit_transform(values[:, None]).ravel()
+    assert bins_of(values, ties=ties).cat.codes.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("seed", range(30))
