@@ -3,13 +3,14 @@
 A numeric column counts as in `log_probability`: a value stands for the step it was recorded in.
 """
 
+import heapq
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.mixture.mode_search import best_codes
-from ppl_nbe.mixture.terms import Part, Term, eliminate, parts_of, with_ancestors
+from ppl_nbe.mixture.terms import Part, Term, eliminate, log_sum, parts_of, with_ancestors
 from ppl_nbe.queries.leaf_evidence import as_recorded
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.queries.tasks import Mode
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _LISTED_CELLS = 4_096  # A joint of up to so many cells is simply worked out.
 _GAUSSIAN_POINTS = 200
 _SWEEPS = 10
+_MOST_QUERIES, _QUERY_WORK = 5_000, 3e9  # For the chain rule: a few seconds.
 
 
 class Choices(NamedTuple):
@@ -76,11 +78,15 @@ class _Task:
         parts = parts_of(self.engine.mixture)
         try:
             codes, slack = best_codes([self._maximised(part, self.targets) for part in parts])
-        except Declined:
+        except Declined:  # Summing the other variables out ties too many targets together.
+            if found := self._by_chain_rule():
+                return found, ""
             fixed = set(self.engine.leaves.owners[self.evidence.slots].tolist())
             free = tuple(v for v in range(len(self.sizes)) if v not in fixed)
             codes, _ = best_codes([self._maximised(part, free) for part in parts])
-            return {t: codes[t] for t in self.targets}, "the other variables tie too many together"
+            return {
+                t: codes[t] for t in self.targets
+            }, "the search stopped; ask for fewer variables"
         if slack > 1:
             return codes, f"the search stopped, and another may be {slack:.3g} times as probable"
         if not all(own.complete for own in self.choices.values()):
@@ -117,6 +123,19 @@ class _Task:
         states = {schema.names[t]: _label(schema.variables[t], found[t]) for t in self.targets}
         return Mode(states, log_probability, not note, note)
 
+    def _by_chain_rule(self) -> dict[int, int] | None:
+        """Extend the likeliest partial assignment until it is whole: no other can then beat it."""
+        waiting: list[tuple[float, tuple[int, ...]]] = [(-1.0, ())]
+        for _ in range(int(min(_MOST_QUERIES, _QUERY_WORK / (1 + self.engine.work)))):
+            negated, partial = heapq.heappop(waiting)
+            codes = dict(zip(self.targets, partial, strict=False))
+            if len(partial) == len(self.targets):
+                return codes
+            chances = self.engine.joint(Query((self.targets[len(partial)],), self._with(codes)))
+            for code in np.flatnonzero(chances).tolist():
+                heapq.heappush(waiting, (negated * chances.item(code), (*partial, code)))
+        return None
+
     def _with(self, codes: dict[int, int]) -> Evidence:
         """The evidence at the leaves, with these targets observed too."""
         known, offsets = self.evidence, self.engine.leaves.offsets
@@ -149,7 +168,7 @@ class _Task:
                     Term({}, self.engine.mixture.leaves[position].log_likelihood(evidence))
                 )
         hidden = [v for v in needed if v not in kept and v not in fixed]
-        _, terms = eliminate(terms, hidden, np.logaddexp.reduce)
+        _, terms = eliminate(terms, hidden, log_sum)
         chain, rest = eliminate(terms, [v for v in needed if v in kept] + gaussians, np.max)
         return Part(part.log_weights + sum(term.logs for term in rest), chain)
 

@@ -66,7 +66,7 @@ class Questions:
         """The most probable assignment of all that the evidence does not fix, or of `variables`.
 
         Any other variables are summed out. A numeric column gets its likeliest recorded value. The
-        search gives up after about half a second, and `exact` says whether it had proved the best.
+        search gives up within a few seconds, and `exact` says whether it had proved the best.
         """
         return self.engine.most_probable(given, variables)
 

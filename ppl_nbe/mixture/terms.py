@@ -89,7 +89,7 @@ def eliminate(
     """Take variables out of a sum of terms, the last of `order` first.
 
     Args:
-        reduce: `np.max`, or `np.logaddexp.reduce` to sum them out.
+        reduce: `np.max`, or `log_sum` to sum them out.
 
     Returns:
         For each variable, its term given those before it: the reduction over it gives 0, or -inf
@@ -119,6 +119,13 @@ def eliminate(
         conditionals[variable] = Term(axes, logs - finite(message)[..., None, :])
         file(Term({v: places for v, places in axes.items() if v != variable}, message))
     return {variable: conditionals[variable] for variable in order}, buckets[-1]
+
+
+def log_sum(logs: np.ndarray, axis: int) -> np.ndarray:
+    """log Σ exp along an axis. It needs no import of SciPy, which a command would wait for."""
+    peak = finite(logs.max(axis, keepdims=True))
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(logs - peak).sum(axis)) + peak.squeeze(axis)
 
 
 def finite(logs: np.ndarray) -> np.ndarray:

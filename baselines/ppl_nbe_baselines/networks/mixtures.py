@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.mixture.engine import mixture_of
-from ppl_nbe.mixture.terms import SPARE_CELLS, Part, Term, eliminate, parts_of
+from ppl_nbe.mixture.terms import SPARE_CELLS, Part, Term, eliminate, log_sum, parts_of
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Categorical, Schema
 from ppl_nbe_baselines.networks.checks import require_categorical
@@ -37,7 +37,7 @@ def _in_one_order(columns: Schema, parts: list[Part]) -> list[Conditional]:
     """Every graph factored again in the first one's order, as together they may have cycles."""
     order, sizes = list(parts[0].terms), columns.sizes.tolist()
     chains = [parts[0].terms]
-    chains += [eliminate([*p.terms.values()], order, np.logaddexp.reduce)[0] for p in parts[1:]]
+    chains += [eliminate([*p.terms.values()], order, log_sum)[0] for p in parts[1:]]
     scopes = [
         sorted({v for c in chains for v in c[child].axes} - {child}) for child in sorted(order)
     ]

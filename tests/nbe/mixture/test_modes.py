@@ -82,20 +82,24 @@ def test_a_search_that_stops_says_so_and_its_bound_holds(monkeypatch):
         assert model.query(name, others).probabilities.idxmax() == state
 
 
-@pytest.mark.usefixtures("_both_ways")
-def test_a_sum_that_is_too_large_gives_an_unproved_mode_with_its_true_probability(monkeypatch):
-    model, calls = random_linked(3), []
-
+@pytest.mark.parametrize("queries", [1, 5_000])
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_where_the_sum_is_too_large_the_chain_rule_proves_what_it_can(seed, queries, monkeypatch):
     def refusing_sums(parts, order, reduce):
-        calls.append(order)
         if order and reduce is not np.max:
             raise nbe.Declined("too large")
         return terms.eliminate(parts, order, reduce)
 
     monkeypatch.setattr(modes, "eliminate", refusing_sums)
-    mode = model.most_probable(variables=["c0", "c2", "c4"])
-    assert mode.exact == (not calls)
-    assert mode.log_probability == pytest.approx(float(model.log_probability(mode.states)))
+    monkeypatch.setattr(modes, "_LISTED_CELLS", 0.5)
+    monkeypatch.setattr(modes, "_MOST_QUERIES", queries)
+    (model, joint), weights = model_and_joint(seed), {"w": 0.2, "x": 3}
+    joint = (joint.T * [weights.get(state, 0) for state in model.schema["c0"].states]).T
+    mode = model.most_probable({"c0": weights}, ["c0", "c2", "c4"])
+    assert mode.exact == (queries > 1)
+    assert mode.log_probability == pytest.approx(np.log(weight_of(mode, model.schema, joint)))
+    if mode.exact:
+        assert mode.log_probability == pytest.approx(np.log(joint.sum((1, 3, 5, 6)).max()))
 
 
 @pytest.mark.usefixtures("_both_ways")
