@@ -11,12 +11,15 @@ from ppl_nbe_experiments.cli.models.files import (
     MixturePath,
     ModelPath,
     TableOut,
+    is_mixture,
     open_bayesian_model,
     protect_inputs,
     table_destination,
 )
 from ppl_nbe_experiments.cli.models.given import Given, parse_given
 from ppl_nbe_experiments.cli.models.printing import say, say_table
+
+_SHOWN_LINKS = 10
 
 
 def sample(
@@ -29,7 +32,7 @@ def sample(
     """Draw rows from a mixture, with or without evidence, or from a Bayesian network."""
     destination = table_destination(out, model)
     opened = open_bayesian_model(model)
-    if given and not isinstance(opened, nbe.Mixture):
+    if given and not is_mixture(opened):
         raise InputError("sampling with --given needs a mixture; query a network instead")
     evidence = {"given": parse_given(opened.schema, given)} if given else {}
     nbe.write_table(opened.sample(rows, seed=seed, **evidence), destination)
@@ -43,7 +46,7 @@ def describe(
         Path | None, Option(metavar="FILE", help="Also draw them, as .png, .svg or .pdf.")
     ] = None,
 ) -> None:
-    """Show a mixture's variables, its clusters, and what sets each cluster apart."""
+    """Show a mixture's clusters, what sets each apart, and its commonest links."""
     from ppl_nbe.runtime.files import replacing
 
     protect_inputs(plot, model)
@@ -54,6 +57,10 @@ def describe(
     say(repr(mixture))
     table = found.table.assign(size=found.table["size"].map("{:.1%}".format)).reset_index()
     say_table(table.columns, table.itertuples(index=False))
+    if hasattr(mixture, "links") and len(links := mixture.links()[:_SHOWN_LINKS]):
+        say("")
+        rows = links.assign(share=links["share"].map("{:.0%}".format)).itertuples(index=False)
+        say_table(["column", "linked to", "in this share of the model"], rows)
     if plot:
         with replacing(plot) as scratch:
             found.plot().figure.savefig(scratch, bbox_inches="tight")

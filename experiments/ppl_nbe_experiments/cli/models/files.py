@@ -9,10 +9,8 @@ from typer import Argument, Option
 
 import ppl_nbe as nbe
 from ppl_nbe.errors import InputError
-from ppl_nbe_experiments.cli.table_options import Reading
 
 if TYPE_CHECKING:
-    from ppl_nbe.tables.reading import TableFile
     from ppl_nbe.tables.writing import Destination
 
 MixturePath = Annotated[Path, Argument(metavar="MODEL", help="A model that fit saved.")]
@@ -30,11 +28,16 @@ def open_model(path: Path) -> Any:
     if _is_archive(path):
         with reading_archive(path) as archive:
             kind = archive.kind
-        if kind == "mixture":
+        if kind.endswith("mixture"):
             return nbe.load(path)
     from ppl_nbe_baselines import read_network
 
     return read_network(path)
+
+
+def is_mixture(model: Any) -> bool:
+    """Whether a model is a mixture of either kind, and so has an exact engine of its own."""
+    return hasattr(type(model), "engine")
 
 
 def open_bayesian_model(path: Path) -> Any:
@@ -43,16 +46,6 @@ def open_bayesian_model(path: Path) -> Any:
     if not hasattr(model, "sample"):
         raise InputError(f"{path} is a Markov network, which can only be queried")
     return model
-
-
-def open_data(path: Path, schema: "nbe.Schema", reading: Reading) -> "TableFile":
-    """A table for a saved model. If the model's columns have names, the file must have them."""
-    from ppl_nbe.tables.formats.options import ReadOptions
-    from ppl_nbe.tables.reading import open_table
-
-    named = all(isinstance(name, str) for name in schema.names)
-    settings: Reading = {"header": True if named else None} | reading
-    return open_table(path, ReadOptions(**settings))
 
 
 def protect_inputs(out: Path | None, *inputs: Path | None) -> None:

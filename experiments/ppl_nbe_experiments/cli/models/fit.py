@@ -18,6 +18,11 @@ from ppl_nbe_experiments.report.wording import count
 _SHOWN_COLUMNS, _SHOWN_PAIRS = 60, 10
 
 
+class Kind(StrEnum):
+    tree_mixture = "tree-mixture"
+    nbe = "nbe"
+
+
 class Weighting(StrEnum):
     auto = "auto"
     counts = "counts"
@@ -36,6 +41,13 @@ def fit(
     reading: Reading,
     types: ColumnTypes,
     out: Annotated[Path | None, Option(metavar="MODEL", help="The model file to write.")] = None,
+    model: Annotated[
+        Kind | None,
+        Option(help="tree-mixture (the default) links columns inside components; nbe does not."),
+    ] = None,
+    max_parents: Annotated[
+        int | None, Option(min=1, help="A cap on each column's parents, in a tree-mixture.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same model.")] = 0,
     effort: EffortOption = 1.0,
     max_components: Annotated[int | None, Option(min=1, help="A cap on the model's size.")] = None,
@@ -56,16 +68,22 @@ def fit(
     ] = False,
 ) -> None:
     """Learn a mixture from a table, and save it."""
+    from ppl_nbe.runtime.destinations import require_model_destination
+
     if out is None and not dry_run:
         raise InputError("name the model file with --out, or pass --dry-run")
     protect_inputs(out, data)
+    if out is not None:
+        require_model_destination(out)
+    make_learner = _learner_of(model, recipe, max_parents)
     frame = nbe.read_table(data, **reading)
     row_weights = None if weights is None else _pop_weights(frame, weights)
     chosen: dict[str, Any] = {
         "missing": missing and missing.value,
         "max_components": max_components,
+        "max_parents": max_parents,
     }
-    learner = (nbe.NBE.paper if recipe is Recipe.paper else nbe.NBE)(
+    learner = make_learner(
         effort=effort,
         weighting=weighting.value,
         n_jobs=threads,
@@ -81,8 +99,20 @@ def fit(
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # They were just shown.
         learner.fit(frame, sample_weight=row_weights)
         learner.mixture_.save(out)
-        say(f"Saved a mixture of {count(learner.n_components_, 'component')} to {out}")
+        links = " with links" if hasattr(learner.mixture_, "links") else ""
+        say(f"Saved a mixture of {count(learner.n_components_, 'component')}{links} to {out}")
         _show_check(learner.check(frame, pairs=_SHOWN_PAIRS + 1, sample_weight=row_weights))
+
+
+def _learner_of(model: Kind | None, recipe: Recipe, max_parents: int | None) -> Any:
+    """The paper's recipe learns the paper's model, so it needs no `--model nbe` beside it."""
+    if model is not Kind.nbe and recipe is not Recipe.paper:
+        return nbe.TreeMixture
+    if model is Kind.tree_mixture or max_parents is not None:
+        plain = "--model nbe" if model is Kind.nbe else "--recipe paper"
+        linked = "--max-parents" if max_parents else "--model tree-mixture"
+        raise InputError(f"{plain} learns no links, so it cannot go with {linked}")
+    return nbe.NBE.paper if recipe is Recipe.paper else nbe.NBE
 
 
 def _show_check(worst: Any) -> None:

@@ -3,17 +3,33 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product
+from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import ppl_nbe as nbe
 from ppl_nbe.errors import InputError, listing
-from ppl_nbe_experiments.cli.models.files import ModelPath, open_model
+from ppl_nbe_experiments.cli.models import answers
+from ppl_nbe_experiments.cli.models.files import ModelPath, is_mixture, open_model
 from ppl_nbe_experiments.cli.models.given import Given, parse_given
-from ppl_nbe_experiments.cli.models.printing import say, say_json, say_table
+from ppl_nbe_experiments.cli.models.printing import say, say_json
+
+
+class Task(StrEnum):
+    mar = "mar"
+    map = "map"
+    pr = "pr"
+    probability = "probability"
+
+
+_FORMS = {
+    Task.mar: (answers.show_answer, answers.answer_record),
+    Task.map: (answers.show_mode, answers.mode_record),
+    Task.pr: (answers.show_estimate, answers.estimate_record),
+    Task.probability: (answers.show_estimate, answers.estimate_record),
+}
 
 
 @contextmanager
@@ -34,39 +50,62 @@ def query(
         list[str] | None,
         Argument(
             metavar="[VARIABLE]...",
-            help="One variable, or several for their joint. With none, each one's marginal.",
+            help="One variable, or several for their joint. With none, all of them.",
         ),
     ] = None,
     given: Given = None,
     evidence: Annotated[
         Path | None, Option(metavar="FILE", help="A UAI evidence file, for a network.")
     ] = None,
+    task: Annotated[
+        Task,
+        Option(
+            case_sensitive=False,
+            help="mar: distributions. map: the most probable assignment. probability: that of the "
+            "evidence, as a log. pr: the same, but not divided by a Markov network's total.",
+        ),
+    ] = Task.mar,
     engine: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="For a mixture: nbe (the default) or pyro. For a network: exact (the default), "
-            "bp, gibbs, metropolis, weighting, gibbs-1x1k, gibbs-10x1k or gibbs-10x10k.",
+            help="For a mixture: exact (the default) or pyro. For a network: auto (the default), "
+            "exact, bp, gibbs, or any other that compare takes.",
         ),
+    ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="For an engine that takes one, as auto does.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="For the samplers.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Ask a mixture or a network for a distribution, given some evidence."""
+    """Ask a mixture or a network for a distribution, a mode, or the probability of evidence."""
     opened = open_model(model)
     known = parse_given(opened.schema, given)
     if evidence is not None:
         known = _with_file(known, evidence, opened)
-    name, method = _engine(opened, engine, seed)
-    answers = [method.query(variables, known)] if variables else method.marginals(known).values()
+    name, method = _engine(opened, engine, seed, time_limit)
+    found, (show, record) = _ask(method, task, variables, known), _FORMS[task]
     if as_json:
-        records = [_record(answer) | {"engine": name} for answer in answers]
-        return say_json(records[0] if variables else records)
-    for number, answer in enumerate(answers):
+        records = [record(answer) | {"engine": name} for answer in found]
+        return say_json(records if task is Task.mar and not variables else records[0])
+    for number, answer in enumerate(found):
         if number:
             say("")
-        _show(answer)
+        show(answer)
         say(f"({answer.verdict}; engine {name})")
+
+
+def _ask(engine: Any, task: Task, variables: list[str] | None, known: dict[Any, Any]) -> list[Any]:
+    if task is Task.mar:
+        return (
+            [engine.query(variables, known)] if variables else [*engine.marginals(known).values()]
+        )
+    if task is Task.map:
+        return [engine.most_probable(known, variables or None)]
+    if variables:
+        raise InputError(f"--task {task} is about the evidence alone; name values with --given")
+    return [engine.log_partition(known) if task is Task.pr else engine.log_probability(known)]
 
 
 def _with_file(known: dict[Any, Any], path: Path, model: Any) -> dict[Any, Any]:
@@ -83,47 +122,30 @@ def _with_file(known: dict[Any, Any], path: Path, model: Any) -> dict[Any, Any]:
     return stored | known
 
 
-def _engine(model: Any, name: str | None, seed: int) -> tuple[str, Any]:
+def _engine(model: Any, name: str | None, seed: int, time_limit: float | None) -> tuple[str, Any]:
     """The engine that a comparison would run under this name."""
-    mixture = isinstance(model, nbe.Mixture)
-    if mixture and name in (None, "nbe", "exact"):  # The usual case loads nothing more.
-        return "nbe", model.engine
+    if mixture := is_mixture(model):
+        own = "tree-mixture" if hasattr(model, "links") else "nbe"
+        if time_limit is not None:
+            raise InputError("--time-limit is for a network's engines")
+        if name in (None, "exact", "nbe", "tree-mixture"):  # The usual case loads nothing more.
+            return own, model.engine
     from ppl_nbe_experiments.harness.contestants import ENGINE_NAMES, NETWORK, built_in
 
-    name, kind = name or "exact", "nbe" if mixture else NETWORK
-    if name not in ENGINE_NAMES or built_in(name).model != kind:
-        fitting = [other for other in ENGINE_NAMES if built_in(other).model == kind]
+    name = name or "exact"
+    if name not in ENGINE_NAMES or built_in(name).model != ("nbe" if mixture else NETWORK):
+        others = (
+            ["exact", "pyro"]
+            if mixture
+            else [other for other in ENGINE_NAMES if built_in(other).model == NETWORK]
+        )
         raise InputError(
             f"a {'mixture' if mixture else 'network'} has no engine {name!r}; "
-            f"its engines are {listing(fitting)}"
+            f"its engines are {listing(others, 30)}"
         )
-    return name, built_in(name).build(model, seed)
-
-
-def _record(answer: Any) -> dict[str, Any]:
-    trust = {"exact": answer.exact, "converged": answer.converged, "verdict": answer.verdict}
-    if isinstance(answer, nbe.Density):
-        quantiles = answer.to_frame().iloc[:, 0].to_dict()
-        moments = {name: quantiles.pop(name) for name in ("mean", "std")}
-        moments |= {"missing": quantiles.pop(nbe.MISSING)} if nbe.MISSING in quantiles else {}
-        return {"variables": [answer.variable.name], **moments, "quantiles": quantiles, **trust}
-    states = [variable.states for variable in answer.variables]
-    return {
-        "variables": [variable.name for variable in answer.variables],
-        "states": states[0] if len(states) == 1 else list(product(*states)),
-        "probabilities": answer.table.ravel().tolist(),
-        "stderr": None if answer.table_stderr is None else answer.table_stderr.ravel().tolist(),
-        **trust,
-    }
-
-
-def _show(answer: Any) -> None:
-    if isinstance(answer, nbe.Density):
-        return say_table([answer.variable.name, "value"], answer.to_frame().itertuples())
-    columns = {"probability": answer.table, "stderr": answer.table_stderr}
-    numbers = {name: table.ravel() for name, table in columns.items() if table is not None}
-    states = product(*(map(str, variable.states) for variable in answer.variables))
-    say_table(
-        [*(variable.name for variable in answer.variables), *numbers],
-        ([*labels, *cells] for labels, *cells in zip(states, *numbers.values(), strict=True)),
-    )
+    contestant = built_in(name)
+    if time_limit is not None:
+        if "time_limit" not in contestant.option_names():
+            raise InputError(f"the engine {name!r} takes no --time-limit")
+        contestant = replace(contestant, options={**contestant.options, "time_limit": time_limit})
+    return name, contestant.build(model, seed)
