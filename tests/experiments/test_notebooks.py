@@ -1,10 +1,15 @@
 """The coursework notebooks and their solutions, which assert what the notebooks claim."""
 
+import importlib.util
 import re
+import shutil
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import nbformat
 import pytest
+from IPython.core.inputtransformer2 import TransformerManager
 from jupyter_client import AsyncKernelManager
 from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
@@ -66,8 +71,30 @@ def test_a_file_is_valid_and_holds_no_outputs(path):
 
 
 def test_every_exercise_has_a_solution():
-    assert len(LESSONS) == 5
+    assert len(LESSONS) == 6
     for lesson, solution in zip(LESSONS, SOLUTIONS, strict=True):
         asked = re.findall(r"^(\d)\. ", prose(lesson).partition("## Exercises")[2], re.MULTILINE)
-        assert len(asked) in (2, 3)
+        assert len(asked) in (2, 3, 4)
         assert re.findall(r"^## (\d)\. ", prose(solution), re.MULTILINE) == asked
+
+
+@pytest.mark.parametrize("paths", [LESSONS, SOLUTIONS], ids=["lessons", "solutions"])
+def test_on_colab_the_first_cell_installs_the_uploaded_repository(paths, tmp_path, monkeypatch):
+    [cell] = {read(path).cells[0].source for path in paths}
+    (tmp_path / "upload/any-name/experiments/notebooks/solutions").mkdir(parents=True)
+    (tmp_path / "upload/any-name/pyproject.toml").touch()
+    colab, shell = Mock(), Mock()
+    colab.files.upload.return_value = {
+        shutil.make_archive(tmp_path / "any-name", "zip", tmp_path / "upload"): b""
+    }
+    names = {"get_ipython": lambda: shell}
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "google.colab", colab)
+        patch.setattr(importlib.util, "find_spec", lambda name: None)
+        patch.setattr(Path, "home", lambda: tmp_path)
+        exec(TransformerManager().transform_cell(cell), names)
+    project = tmp_path / "ppl-nbe" / "any-name"
+    expected = [f'pip install --quiet "{project}"']
+    expected += [f'cd -q "{project}/experiments/notebooks/solutions"'] * (paths is SOLUTIONS)
+    calls = shell.run_line_magic.call_args_list
+    assert [" ".join(call.args).format(**names) for call in calls] == expected
