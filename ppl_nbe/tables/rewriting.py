@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.tables.formats.escapes import escaped
+from ppl_nbe.tables.labels import as_number
 from ppl_nbe.tables.reading import TableFile
 from ppl_nbe.tables.writing import Destination, format_of, write_cells, write_table
 
@@ -48,8 +49,8 @@ def changed_cells(old: pd.Series, new: pd.Series) -> pd.Series:
 
 def _spelled(values: pd.Series, decimal: str, known: dict[Any, str]) -> pd.Series:
     def spell(value: Any) -> str:
-        if isinstance(value, float):
-            return known.get(value) or str(value).removesuffix(".0").replace(".", decimal)
-        return known.get(value) or escaped(str(value))
+        text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+        is_number = as_number(text) is not None
+        return known.get(value) or escaped(text.replace(".", decimal) if is_number else text)
 
     return values.astype(object).map(spell, na_action="ignore")

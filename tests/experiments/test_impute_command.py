@@ -1,5 +1,7 @@
 """`fit` and then `impute`, on files whose cells could be misread."""
 
+import re
+
 import pytest
 
 from ppl_nbe_experiments.cli import main
@@ -46,3 +48,8 @@ def test_codes_that_look_alike_are_told_apart_in_a_file_that_has_one_of_them(imp
 def test_a_full_table_comes_back_as_it_was(impute):
     rows = ["($576.90),a", "$12.00,b", "-$3.50,b"]
     assert impute(rows, rows) == (rows, "no cell was empty\n")
+
+
+def test_a_filled_amount_has_the_files_decimal_mark(impute):
+    rows, _ = impute(['"1,25 €",a', '"7,75 €",b'], ['"1,25 €",a', ",b"])
+    assert re.fullmatch(r'"\d,\d+ ?€?",b', rows[1])

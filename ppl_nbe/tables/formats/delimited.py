@@ -42,7 +42,7 @@ def _separator(data: bytes, skipped: Collection[int]) -> str:
         if data.find(mark.encode(), 0, 1 << 20) < 0 or (mark == " " and agreement and not aligned):
             continue
         with suppress(InputError):
-            rows = (row for row in _rows(data, mark, skipped) if row.cells[0][:1] != "#")
+            rows = (row for row in _rows(data, mark, skipped) if row.cells[0][:2] != "# ")
             head, width = first_rows(rows, 100)
             heads[mark] = head
             share = sum(len(row.cells) == width for row in head) / max(len(head), 1)

@@ -108,7 +108,8 @@ def _titles(head: list[Row], used: list[int], width: int, header: bool | None) -
         if not (2 * filled <= width if short else lone):
             return start
         adjoins = (below.number - row.number, width - len(row.cells)) == (1, 1)
-        if adjoins and header is None and sum(_votes(head[start + 1 :], used)) < 0:
+        unnamed = header is None and sum(_votes(head[start + 1 :], used)) < 0
+        if adjoins and unnamed and row.cells[0] != "sep=":
             below.fitted(len(row.cells))  # It may be the header of rows that were cut wrongly.
     return len(head) - 1
 

@@ -7,6 +7,7 @@ DataFrame of the same cells give the same variables. Each rule reads a column's 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -97,8 +98,9 @@ def _typed(labels: pa.Array, states: Collection[Label]) -> Any:
             whole = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(numbers, "-"))).as_py()
             typed = numbers.cast(pa.int64() if whole else pa.float64())
             # 1 and 1.0 are one number, but 250.1 and 250.10 may be two codes.
-            merged = len({((int if whole else float)(x), "." in x) for x in sample}) < len(sample)
-            typed = None if not states and (merged or are_padded(sample)) else typed
+            meanings = {(Decimal(x), "." in x, x[0] == "-") for x in sample}
+            if not states and (len(meanings) < len(sample) or are_padded(sample)):
+                typed = None
     if typed is None:
         return pd.Series([unescaped(x) if x else np.nan for x in labels.to_pylist()]).array
     # With an empty cell, NumPy would make floats of whole numbers, and round the long ones.

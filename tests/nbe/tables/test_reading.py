@@ -117,6 +117,7 @@ def test_what_is_skipped_or_assumed_is_named(read, note):
         ('18.0   8  307.0\t"chevy malibu"\n15.0   8  ?\t"buick"\n', (2, 4)),
         ("7\n8\n", (2, 1)),
         ("3,1,4\n", (1, 3)),
+        ("#f00;1\n#0f0;2\n#f00;2\n", (3, 2)),
     ],
 )
 def test_headerless_files_lose_no_row(read, text, shape):
@@ -189,6 +190,11 @@ def test_broken_files(read, content, name, message):
 def test_a_first_row_that_could_be_names_is_named(read):
     with pytest.warns(nbe.DataWarning, match="'sunny'.*read as data"):
         assert len(read("sunny,hot,no\nsunny,mild,yes\nrain,hot,no\n")) == 3
+
+
+def test_excels_separator_line_above_a_headerless_table(read):
+    with pytest.warns(nbe.DataWarning, match="sep="):
+        assert read("sep=,\n1.5,1,p\n2.5,2,p\n").shape == (2, 3)
 
 
 def test_a_missing_file(tmp_path):

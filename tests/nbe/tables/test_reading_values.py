@@ -50,6 +50,11 @@ def test_one_stray_zero_in_front_makes_no_codes(table):
     assert numbers(table(["05", *map(str, range(6, 20))] * 3))[:2] == [5, 6]
 
 
+def test_numbers_stay_numbers_where_no_code_could_be_lost(tmp_path):
+    frame = read(tmp_path, "a,b,c\n0.00,2,x\0\n-0.00,2.0,x\n0.50,2.5,y\n")
+    assert frame.values.tolist() == [[0, 2, "x"], [0, 2, "x"], [0.5, 2.5, "y"]]
+
+
 def test_a_workbook_shows_its_padding(tmp_path):
     book = openpyxl.Workbook()
     for row in [["zip", "n"], [37, 1], [10001, 2]]:
