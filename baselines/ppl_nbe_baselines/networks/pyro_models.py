@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_nbe.errors import Declined, InputError, listing
+from ppl_nbe.errors import Declined, ImpossibleEvidence, InputError, listing
 from ppl_nbe.tables.schema import Categorical, Schema
 from ppl_nbe_baselines.networks.conditionals import Table
 from ppl_nbe_baselines.networks.markov import Factor, MarkovNetwork
@@ -44,6 +44,9 @@ def from_pyro(model: Callable[..., Any], *args: Any, **kwargs: Any) -> Network |
         raise InputError(f"a Pyro model is a function, not this {type(model).__name__}")
     tables = _Tables(partial(model, *args, **kwargs))
     tables.fill()
+    for name, own in tables.logs.items():
+        if any(logs.max() == -np.inf for _, logs in own):
+            raise ImpossibleEvidence(f"no state allows what is observed at the site {name!r}")
     factors = [_without_idle_axes(factor) for own in tables.logs.values() for factor in own]
     if all(site.states for site in tables.sites.values()):
         conditionals = [Table(scope[:-1], np.exp(logs)) for scope, logs in factors]

@@ -1,6 +1,7 @@
 """One run of a Pyro model, with its hidden sites set to chosen states."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,10 @@ def _site(
 ) -> Site:
     law = _elementwise(message["fn"])
     events = message["fn"].event_dim - law.event_dim
-    logs = _log_probabilities(law, torch.as_tensor(message["value"]))
+    logs = _log_probabilities(law, value := torch.as_tensor(message["value"]))
+    if not states and value.numel():  # With validation off, log_prob takes any observed value.
+        with suppress(NotImplementedError):
+            logs = logs.where(law.support.check(value) | (logs == 0), -torch.inf)
     if message["mask"] is not None:
         mask = torch.as_tensor(message["mask"])
         logs = logs.where(mask.reshape((*mask.shape, *[1] * events)), 0)

@@ -9,7 +9,6 @@ from pyro.infer import TraceEnum_ELBO, config_enumerate
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import full_joint
 
 STEPS = torch.tensor([[0.8, 0.2, 0.0], [0.1, 0.6, 0.3], [0.3, 0.3, 0.4]])
 
@@ -64,10 +63,7 @@ def test_plates_masks_and_factors_keep_the_marginal_likelihood():
     network = bn.from_pyro(survey, answers=answers)
     assert network.schema.names == ("mood", "keen[0]", "keen[1]", "keen[2]", "keen[3]")
     loss = TraceEnum_ELBO(max_plate_nesting=2).loss(config_enumerate(survey), lambda a: 0, answers)
-    shifted = [bn.Factor(scope, values / values.max()) for scope, values in network.factors]
-    log_partition = np.log(full_joint(bn.MarkovNetwork(network.schema, shifted)).sum())
-    log_partition += sum(np.log(values.max()) for _, values in network.factors)
-    assert log_partition == pytest.approx(-loss, abs=1e-3)
+    assert float(bn.Exact(network).log_partition()) == pytest.approx(-loss, abs=1e-3)
 
 
 def test_a_parent_that_matters_in_one_rare_case_is_found():
@@ -117,6 +113,7 @@ def crowded():
         (across_a_plate, "'second' changes while its parents do not"),
         (subsampled, "'some' is scaled or subsampled"),
         (crowded, "'total' may depend on 40 variables"),
+        (lambda: survey(torch.full((2, 4), 2.0)), "observed at the site 'answer'"),
         (lambda: None, "no hidden sample site"),
     ],
 )

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from pyro.infer import TraceEnum_ELBO
 
 import ppl_nbe as nbe
@@ -16,6 +17,8 @@ from ppl_nbe_baselines.networks import mixtures
 from random_linked import random_evidence, random_linked
 from random_mixtures import random_mixture, with_gaps
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 @pytest.mark.parametrize("seed", range(10))
 def test_its_answers_equal_those_of_pyro_and_of_its_network(seed):
@@ -25,15 +28,16 @@ def test_its_answers_equal_those_of_pyro_and_of_its_network(seed):
     asked = rng.permutation(model.schema.names)[: 1 + seed % 3].tolist()
     table = with_gaps(model.sample(12, seed=seed), 0.4, seed)
     at = model.sample(1, given, seed).loc[0, asked].tolist()
-    for engine in nbe.PyroEnumeration(model), bn.Exact(network):
+    for engine in nbe.PyroEnumeration(model, DEVICE), bn.Exact(network):
         for cell in None, at:
             found, expected = (e.query(asked, given, at=cell).table for e in (engine, model))
             np.testing.assert_allclose(found, expected, atol=1e-12)
         pd.testing.assert_frame_equal(
             engine.query_many(asked, table), model.query_many(asked, table)
         )
-    found = nbe.PyroEnumeration(model).log_probability(given)
-    assert float(found) == pytest.approx(float(model.log_probability(given)))
+        assert float(engine.log_probability(given)) == pytest.approx(
+            float(model.log_probability(given))
+        )
     scores = network.score_samples(table.assign(component=None))
     np.testing.assert_allclose(scores, model.score_samples(table), atol=1e-12)
 
