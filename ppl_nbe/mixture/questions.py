@@ -200,7 +200,7 @@ class Questions:
         """
         from ppl_nbe.mixture.clusters import find_clusters
 
-        return find_clusters(self.engine.mixture.unlinked, max_clusters, traits, separation=0.6)
+        return find_clusters(self.engine.mixture, max_clusters, traits, separation=0.6)
 
     def _summarize(
         self, frame: pd.DataFrame, out: np.ndarray, summary: Callable[[np.ndarray], np.ndarray]

@@ -6,6 +6,7 @@ import pytest
 
 import ppl_nbe as nbe
 from ppl_nbe.mixture.merging import closest_pairs, pool
+from random_linked import random_linked
 from random_mixtures import full_joint, random_mixture
 
 
@@ -48,3 +49,13 @@ def test_an_averaged_model_shows_the_planted_groups():
     figure = clusters.plot()
     figure.canvas.draw()
     assert "<b>pet" in [label.get_text() for label in figure.axes[0].get_yticklabels()]
+
+
+def test_clusters_of_a_mixture_with_links_keep_its_marginals_and_say_what_they_leave_out():
+    model = random_linked(0)
+    clusters = model.describe(3)
+    for name in model.schema.names:
+        np.testing.assert_allclose(clusters.mixture.query(name).table, model.query(name).table)
+    assert "links leave unexplained" in repr(clusters)
+    assert "links" not in repr(model.unlinked.describe(3))
+    assert clusters.table["trait 1"].all()
