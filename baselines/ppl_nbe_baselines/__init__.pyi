@@ -1,8 +1,12 @@
+from .auto import Auto as Auto
 from .files.formats import read_evidence as read_evidence
 from .files.formats import read_network as read_network
 from .inference.exact import Exact as Exact
 from .inference.independence import independent as independent
+from .inference.mean_field import MeanField as MeanField
+from .inference.mini_buckets import MiniBuckets as MiniBuckets
 from .inference.propagation import LoopyBP as LoopyBP
+from .inference.toulbar2 import Toulbar2 as Toulbar2
 from .learning.fixed_network import FixedNetwork as FixedNetwork
 from .learning.hill_climbing import HillClimbNetwork as HillClimbNetwork
 from .learning.marginals import Marginals as Marginals
@@ -13,6 +17,8 @@ from .networks.markov import Factor as Factor
 from .networks.markov import MarkovNetwork as MarkovNetwork
 from .networks.network import Network as Network
 from .networks.pyro_models import from_pyro as from_pyro
+from .sampling.annealing import AnnealedSampling as AnnealedSampling
 from .sampling.mcmc import Gibbs as Gibbs
 from .sampling.mcmc import MetropolisHastings as MetropolisHastings
+from .sampling.weighting import ImportanceSampling as ImportanceSampling
 from .sampling.weighting import LikelihoodWeighting as LikelihoodWeighting

@@ -9,9 +9,9 @@ from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Estimate:
-    """The natural logarithm of a probability or of a partition function. `float()` gives it.
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate(float):
+    """The natural logarithm of a probability or of a partition function, as a float with a verdict.
 
     Attributes:
         value: The logarithm; -inf if the evidence is impossible.
@@ -34,6 +34,9 @@ class Estimate:
     upper: float | None = None
     note: str = ""
 
+    def __new__(cls, value: float, *_: Any, **__: Any) -> "Estimate":
+        return super().__new__(cls, value)
+
     @classmethod
     def exactly(cls, value: float) -> "Estimate":
         """A value that is known, and so is its own bounds."""
@@ -45,8 +48,8 @@ class Estimate:
         """How far to trust the value, in words."""
         return verdict_in_words(self.exact, self.converged, self.note)
 
-    def __float__(self) -> float:
-        return float(self.value)
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec)
 
     def __repr__(self) -> str:
         text = f"{self.value:.6g}" + ("" if self.stderr is None else f" ± {self.stderr:.2g}")

@@ -9,7 +9,7 @@ from ppl_nbe.runtime.jit import kernel
 unsigned: Any = np.uint64
 """An index cast to this type skips numba's test for negative indices, which slows hot loops."""
 
-ZERO, UNSET = cast(int, np.int64(0)), cast(int, np.int64(-1))
+ZERO, UNSET, FALSE = cast(int, np.int64(0)), cast(int, np.int64(-1)), cast(bool, np.False_)
 """Constants to pass to kernels, which numba would compile again for each literal it is given."""
 
 

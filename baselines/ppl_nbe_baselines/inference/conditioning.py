@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_nbe.arguments import require_flag
 from ppl_nbe.errors import Declined, ImpossibleEvidence
-from ppl_nbe.queries.answer import trust
+from ppl_nbe.queries.answer import Answer, trust
 from ppl_nbe.queries.engine import Engine
 from ppl_nbe.queries.query import Evidence, unobserved
 from ppl_nbe.queries.tasks import Estimate, Mode, named_states
@@ -19,6 +19,7 @@ from ppl_nbe_baselines.inference.graph import (
     NOTHING,
     FactorGraph,
     extremes,
+    first_slots,
     flatten,
     incidence,
     log_scale,
@@ -114,14 +115,39 @@ class NetworkEngine(Engine):
         log_constant += self._log_scale
         return Conditioned(kept, numbers[asked], relevance.state, numbers, log_constant)
 
-    def _condition_all(self, targets: Sequence[int], evidence: Evidence) -> Conditioned:
-        """`condition` for a mode, in an engine that cannot sum some variables out of it."""
+    def _require_all(self, targets: Sequence[int], evidence: Evidence) -> None:
+        """Decline marginal MAP, in an engine that cannot sum some variables out of a mode."""
         if len(targets) < len(unobserved(self.schema, evidence)):
             raise Declined(
                 f"{type(self).__name__} finds the most probable assignment of all the free "
                 "variables only; for some of them, use Exact, MiniBuckets or Auto"
             )
-        return self.condition(targets, evidence, whole=True)
+
+    def _marginals(
+        self,
+        targets: Sequence[int],
+        graph: FactorGraph,
+        numbers: np.ndarray,
+        beliefs: np.ndarray,
+        exact: bool = True,
+        converged: bool | None = True,
+        note: str = "",
+    ) -> list[Answer]:
+        """An answer for each target, from a probability for each of a graph's slots."""
+        offsets = first_slots(graph.sizes).tolist()
+        return [
+            Answer(
+                (variable,),
+                beliefs[offsets[number] : offsets[number + 1]],
+                exact,
+                converged,
+                None,
+                note,
+            )
+            for variable, number in zip(
+                self.schema.categorical_at(targets), numbers.tolist(), strict=True
+            )
+        ]
 
     def _mode(
         self, targets: Sequence[int], conditioned: Conditioned, state: np.ndarray, doubt: str

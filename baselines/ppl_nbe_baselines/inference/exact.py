@@ -69,13 +69,7 @@ class Exact(NetworkEngine):
             posteriors = np.zeros(graph.sizes.sum())
             posteriors[run.part.slots if run.part else ...] = beliefs.marginals
             total.add(run.log_total, posteriors)
-        posteriors, offsets = total.mean(), first_slots(graph.sizes).tolist()
-        return [
-            Answer((variable,), posteriors[offsets[number] : offsets[number + 1]], True, True)
-            for variable, number in zip(
-                self.schema.categorical_at(targets), numbers.tolist(), strict=True
-            )
-        ]
+        return self._marginals(targets, graph, numbers, total.mean())
 
     def answer_partition(self, evidence: Evidence) -> Estimate:
         conditioned = self.condition([], evidence, whole=True)

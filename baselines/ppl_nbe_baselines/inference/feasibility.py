@@ -19,6 +19,7 @@ from ppl_nbe_baselines.inference.graph import (
     first_slots,
     incidence,
     leaf,
+    log_weights,
     span,
 )
 
@@ -86,6 +87,14 @@ def require_possible(graph: FactorGraph) -> None:
     zeros = extremes(extended.starts, extended.values)[2]
     zeros[buckets.steps < len(order.variables)] = 0
     repair(extended, zeros, np.full(len(graph.sizes), NONE))
+
+
+def made_possible(graph: FactorGraph, state: np.ndarray) -> np.ndarray:
+    """The state if it has positive probability, and else one near it that has."""
+    state = state.copy()
+    if log_weights(graph, state[None])[0] == -math.inf:
+        repair(graph, extremes(graph.starts, graph.values)[2], state)
+    return state
 
 
 def repair(graph: FactorGraph, constraints: np.ndarray, state: np.ndarray) -> None:

@@ -252,7 +252,7 @@ def extremes(starts: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @borrowing
-def tabulate(
+def fill_table(
     graph: FactorGraph, factor: int, edges: np.ndarray, state: np.ndarray, table: np.ndarray
 ) -> None:
     """Fill `table` with a factor's values as the variables on some of its edges vary.

@@ -1,4 +1,4 @@
-"""The kernel of belief propagation: passes of sum-product messages over a factor graph."""
+"""The kernel of belief propagation: passes of messages over a factor graph."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import folded, kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots
+from ppl_nbe_baselines.inference.compiling import FALSE, UNSET, ZERO, integers, reals, unsigned
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots, incidence, tree_end
 
 _FLOOR = 1e-300
 """No message is quite zero, so that its logarithm can be taken off a belief again."""
@@ -30,6 +30,9 @@ class Messages(NamedTuple):
         tests: The places of all trees' tests, each before those below it.
         first_tests: (factors + 1,) where each factor's part of `tests` begins.
         open_branches: Like the graph's `nodes`: 0 where an earlier test has ruled the state out.
+        schedule: The factors in the order of a pass. With no loop, each is before those that it
+            separates from the first, so that one pass back and one forward are exact.
+        loop_free: Whether there is no loop.
     """
 
     offsets: np.ndarray
@@ -40,26 +43,34 @@ class Messages(NamedTuple):
     tests: np.ndarray
     first_tests: np.ndarray
     open_branches: np.ndarray
+    schedule: np.ndarray
+    loop_free: bool
 
 
 @kernel
-def uniform_messages(graph: FactorGraph, fixed: np.ndarray) -> Messages:
-    """The starting point. `fixed` holds pairs of a variable and the state it is held at."""
-    sizes, _, scopes, _, _, roots, _, nodes, _ = graph
-    offsets, places = first_slots(sizes), integers(len(scopes) + 1, ZERO)
-    log_beliefs = reals(offsets[-1], 0.0)
-    for pair in range(0, len(fixed), 2):
-        for code in range(sizes[fixed[pair]]):
-            log_beliefs[offsets[fixed[pair]] + code] = 0.0 if code == fixed[pair + 1] else -math.inf
-    for edge in range(len(scopes)):
-        places[edge + 1] = places[edge] + sizes[scopes[edge]]
+def uniform_messages(graph: FactorGraph) -> Messages:
+    """The starting point."""
+    offsets, places = first_slots(graph.sizes), integers(len(graph.scopes) + 1, ZERO)
+    for edge in range(len(graph.scopes)):
+        places[edge + 1] = places[edge] + graph.sizes[graph.scopes[edge]]
+    tests, first_tests, open_branches = _list_tests(graph)
+    schedule, loop_free = _schedule(graph)
+    return Messages(
+        offsets, reals(offsets[-1], 0.0), reals(offsets[-1], 0.0), places, reals(places[-1], 0.0),
+        tests, first_tests, open_branches, schedule, loop_free,
+    )  # fmt: skip
 
+
+@kernel
+def _list_tests(graph: FactorGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`tests`, `first_tests` and `open_branches`."""
+    sizes, roots, nodes = graph.sizes, graph.roots, graph.nodes
     tests, first_tests = integers(len(nodes) // 2, ZERO), integers(len(roots) + 1, ZERO)
     above, open_branches = integers(len(nodes), UNSET), integers(len(nodes), ZERO + 1)
     count = 0
     for factor in range(len(roots)):
-        node = last = roots[factor]
-        while NONE < node <= last:
+        node, end = roots[factor], tree_end(sizes, nodes, roots[factor])
+        while node < end:
             tests[count] = node
             count += 1
             below, earlier = node, above[node]
@@ -70,97 +81,191 @@ def uniform_messages(graph: FactorGraph, fixed: np.ndarray) -> Messages:
                     leads_here = nodes[earlier + branch] == below
                     open_branches[node + branch] = open_branches[earlier + branch] * leads_here
                 if nodes[node + branch] >= 0:
-                    above[nodes[node + branch]], last = node, max(last, nodes[node + branch])
+                    above[nodes[node + branch]] = node
             node += 1 + sizes[nodes[node]]
         first_tests[factor + 1] = count
-    beliefs, log_messages = reals(offsets[-1], 0.0), reals(places[-1], 0.0)
-    return Messages(
-        offsets, log_beliefs, beliefs, places, log_messages, tests, first_tests, open_branches
+    return tests, first_tests, open_branches
+
+
+@kernel
+def _schedule(graph: FactorGraph) -> tuple[np.ndarray, bool]:
+    """The factors breadth first, if that meets no loop; else in their own order."""
+    bounds, scopes, count = graph.bounds, graph.scopes, len(graph.roots)
+    firsts, around, _ = incidence(len(graph.sizes), bounds, scopes)
+    queue, is_queued, reached_by = (
+        integers(count, ZERO),
+        integers(count, ZERO),
+        integers(count, UNSET),
     )
+    done = end = 0
+    for root in range(count):
+        if not is_queued[root]:
+            queue[end], is_queued[root] = root, 1
+            end += 1
+        while done < end:
+            factor, done = queue[done], done + 1
+            for variable in scopes[bounds[factor] : bounds[factor + 1]]:
+                if variable == reached_by[factor] or graph.sizes[variable] == 1:
+                    continue
+                for other in around[firsts[variable] : firsts[variable + 1]]:
+                    if other != factor and is_queued[other]:
+                        for rank in range(count):
+                            queue[rank] = rank
+                        return queue, False
+                    if other != factor:
+                        queue[end], is_queued[other], reached_by[other] = other, 1, variable
+                        end += 1
+    return queue, True
+
+
+@kernel
+def scratch_for(graph: FactorGraph) -> np.ndarray:
+    """The room that `from_factor` needs."""
+    largest = len(graph.nodes)
+    for factor in range(len(graph.roots)):
+        largest = max(largest, graph.starts[factor + 1] - graph.starts[factor] + len(graph.sizes))
+    return np.empty(4 * largest, np.float64)
 
 
 @kernel
 def propagate(
-    graph: FactorGraph, messages: Messages, first: int, last: int, damping: float, tolerance: float
+    graph: FactorGraph,
+    messages: Messages,
+    first: int,
+    last: int,
+    damping: float,
+    tolerance: float,
+    maximise: bool,
 ) -> float:
     """Make passes `first` to `last`, or until one moves no belief by more than `tolerance`.
 
     A factor f sends m(x_i) = Σ f(x) Π_{j≠i} n_j(x_j), where n_j is j's belief without f's own
-    message. Passes run down and up the factors in turn, each using the newest beliefs.
+    message; or the maximum, in a graph with no trees. Passes run down and up the factors in turn,
+    each using the newest beliefs. With no loop, two passes are all that it makes and needs.
+
     Returns how far the last pass moved a belief. Damping lets long odds in only by a factor a pass,
     so a tiny belief that rises at that pace may be on its way to one, and counts as unsettled.
     Returns NaN if the messages settle on beliefs that depend on the floor.
     """
-    sizes, bounds, scopes, _, starts, roots, _, nodes, values = graph
-    offsets, log_beliefs, beliefs, places, log_messages, tests, first_tests, open_branches = (
-        messages
+    bounds, scopes, schedule, slots = (
+        graph.bounds,
+        graph.scopes,
+        messages.schedule,
+        messages.offsets[-1],
     )
-    incoming, outgoing = reals(offsets[-1], 0.0), reals(offsets[-1], 0.0)
-    largest = len(nodes)
-    for factor in range(len(roots)):
-        largest = max(largest, starts[factor + 1] - starts[factor] + len(sizes))
-    scratch = np.empty(4 * largest, np.float64)
+    incoming, outgoing, scratch = reals(slots, 0.0), reals(slots, 0.0), scratch_for(graph)
+    if messages.loop_free:
+        first, last, damping = 0, 2, 0.0
     change = math.inf
     for turn in range(first, last):
         change, soaring = 0.0, False
-        for rank in range(len(roots)):
-            factor = rank if turn % 2 else len(roots) - 1 - rank
+        for rank in range(len(schedule)):
+            factor = schedule[rank if turn % 2 else len(schedule) - 1 - rank]
             if turn and not damping and bounds[factor + 1] - bounds[factor] == 1 and first == 0:
                 continue  # A factor of one variable always sends the same message.
             for edge in range(bounds[factor], bounds[factor + 1]):
-                slots = range(offsets[scopes[edge]], offsets[scopes[edge] + 1])
-                shift, high, total = places[edge] - slots.start, -math.inf, 0.0
-                for slot in slots:
-                    log_beliefs[unsigned(slot)] -= log_messages[unsigned(slot + shift)]
-                    high = max(high, log_beliefs[unsigned(slot)])
-                for slot in slots:
-                    gap = log_beliefs[unsigned(slot)] = log_beliefs[unsigned(slot)] - high
-                    incoming[unsigned(slot)] = max(math.exp(gap), _FLOOR) if gap else 1.0
-                    total += incoming[unsigned(slot)]
-                for slot in slots:
-                    incoming[unsigned(slot)] /= total
-                    outgoing[unsigned(slot)] = 0.0
-
-            scope = scopes[bounds[factor] : bounds[factor + 1]]
-            if roots[factor] == NONE:
-                table = values[starts[factor] : starts[factor + 1]]
-                _from_table(table, scope, offsets, incoming, outgoing, scratch)
-            else:
-                own = tests[first_tests[factor] : first_tests[factor + 1]]
-                mean = _from_tree(
-                    nodes, values, own, open_branches, offsets, incoming, outgoing, scratch
-                )
-                for variable in scope:
-                    for slot in range(offsets[variable], offsets[variable + 1]):
-                        # A zero comes out of a subtraction, and so as rounding error.
-                        total = outgoing[slot] + mean
-                        outgoing[slot] = total if total > 1e-13 * mean else 0.0
-
+                _take_back(messages, scopes[edge], edge, incoming)
+            mean = from_factor(graph, messages, factor, incoming, outgoing, scratch, maximise)
             for edge in range(bounds[factor], bounds[factor + 1]):
-                slots = range(offsets[scopes[edge]], offsets[scopes[edge] + 1])
-                shift, high, total = places[edge] - slots.start, _FLOOR, 0.0
-                for slot in slots:
-                    high = max(high, outgoing[unsigned(slot)])
-                for slot in slots:
-                    message = max(outgoing[unsigned(slot)] / high, _FLOOR)
-                    if damping:
-                        message += damping * (math.exp(log_messages[slot + shift]) - message)
-                    log_message = math.log(message)
-                    log_messages[unsigned(slot + shift)] = log_message
-                    log_beliefs[unsigned(slot)] += log_message
-                    incoming[unsigned(slot)] *= message
-                    total += incoming[unsigned(slot)]
-                for slot in slots:
-                    belief = incoming[unsigned(slot)] / total
-                    rise = belief - beliefs[unsigned(slot)]
-                    change = max(change, abs(rise))
-                    soaring |= rise > belief * (1 - damping) / 2 + _NOISE
-                    beliefs[unsigned(slot)] = belief
-        if damping and soaring:
+                if graph.roots[factor] != NONE:
+                    _add_mean(messages.offsets, scopes[edge], mean, outgoing)
+                moved, soars = _deliver(messages, scopes[edge], edge, incoming, outgoing, damping)
+                change, soaring = max(change, moved), soaring or soars
+        if messages.loop_free:
+            change = 0.0 if turn else math.inf
+        elif damping and soaring:
             change = max(change, 2 * tolerance)
         if change <= tolerance * (1 - damping):
             return math.nan if _floor_matters(scopes, messages) else change / (1 - damping)
     return change / (1 - damping)
+
+
+@folded
+def _take_back(messages: Messages, variable: int, edge: int, incoming: np.ndarray) -> None:
+    """Take an edge's message off its variable's belief, and put what is left in `incoming`."""
+    log_beliefs, slots = (
+        messages.log_beliefs,
+        range(messages.offsets[variable], messages.offsets[variable + 1]),
+    )
+    shift, high, total = messages.places[edge] - slots.start, -math.inf, 0.0
+    for slot in slots:
+        log_beliefs[unsigned(slot)] -= messages.log_messages[unsigned(slot + shift)]
+        high = max(high, log_beliefs[unsigned(slot)])
+    for slot in slots:
+        gap = log_beliefs[unsigned(slot)] = log_beliefs[unsigned(slot)] - high
+        incoming[unsigned(slot)] = max(math.exp(gap), _FLOOR) if gap else 1.0
+        total += incoming[unsigned(slot)]
+    for slot in slots:
+        incoming[unsigned(slot)] /= total
+
+
+@folded
+def from_factor(
+    graph: FactorGraph,
+    messages: Messages,
+    factor: int,
+    incoming: np.ndarray,
+    outgoing: np.ndarray,
+    scratch: np.ndarray,
+    maximise: bool,
+) -> float:
+    """A factor's mean under the incoming messages. `outgoing` gets its mean given each state.
+
+    From a tree, those are less the mean itself.
+    """
+    offsets, scope = messages.offsets, graph.scopes[graph.bounds[factor] : graph.bounds[factor + 1]]
+    for variable in scope:
+        for slot in range(offsets[variable], offsets[variable + 1]):
+            outgoing[unsigned(slot)] = 0.0
+    if graph.roots[factor] == NONE:
+        table = graph.values[graph.starts[factor] : graph.starts[factor + 1]]
+        _from_table(table, scope, offsets, incoming, outgoing, scratch, maximise)
+        return scratch[0]
+    own = messages.tests[messages.first_tests[factor] : messages.first_tests[factor + 1]]
+    return _from_tree(
+        graph.nodes, graph.values, own, messages.open_branches, offsets, incoming, outgoing, scratch
+    )
+
+
+@folded
+def _add_mean(offsets: np.ndarray, variable: int, mean: float, outgoing: np.ndarray) -> None:
+    for slot in range(offsets[variable], offsets[variable + 1]):
+        total = outgoing[slot] + mean  # A zero comes out of a subtraction, as rounding error.
+        outgoing[slot] = total if total > 1e-13 * mean else 0.0
+
+
+@folded
+def _deliver(
+    messages: Messages,
+    variable: int,
+    edge: int,
+    incoming: np.ndarray,
+    outgoing: np.ndarray,
+    damping: float,
+) -> tuple[float, bool]:
+    """Put an edge's new message into its variable's belief; say how far that moved, and if fast."""
+    offsets, log_beliefs, beliefs, places, log_messages = messages[:5]
+    slots = range(offsets[variable], offsets[variable + 1])
+    shift, high, total = places[edge] - slots.start, _FLOOR, 0.0
+    for slot in slots:
+        high = max(high, outgoing[unsigned(slot)])
+    for slot in slots:
+        message = max(outgoing[unsigned(slot)] / high, _FLOOR)
+        if damping:
+            message += damping * (math.exp(log_messages[slot + shift]) - message)
+        log_message = math.log(message)
+        log_messages[unsigned(slot + shift)] = log_message
+        log_beliefs[unsigned(slot)] += log_message
+        incoming[unsigned(slot)] *= message
+        total += incoming[unsigned(slot)]
+    change, soaring = 0.0, False
+    for slot in slots:
+        belief = incoming[unsigned(slot)] / total
+        rise = belief - beliefs[unsigned(slot)]
+        change = max(change, abs(rise))
+        soaring |= rise > belief * (1 - damping) / 2 + _NOISE
+        beliefs[unsigned(slot)] = belief
+    return change, soaring
 
 
 @folded
@@ -183,6 +288,7 @@ def _from_table(
     incoming: np.ndarray,
     outgoing: np.ndarray,
     scratch: np.ndarray,
+    maximise: bool,
 ) -> None:
     """All of a table's messages, in time linear in its size whatever its number of axes.
 
@@ -207,8 +313,13 @@ def _from_table(
             for code in range(size):
                 cell = row * size + code
                 value = table[unsigned(cell)] if whole else scratch[unsigned(start + rows + cell)]
-                outgoing[unsigned(first + code)] += weight * value
-                total += incoming[unsigned(first + code)] * value
+                slot = unsigned(first + code)
+                if maximise:
+                    outgoing[slot] = max(outgoing[slot], weight * value)
+                    total = max(total, incoming[slot] * value)
+                else:
+                    outgoing[slot] += weight * value
+                    total += incoming[slot] * value
             scratch[unsigned(start + row)] = total
         if axis:
             rows //= offsets[scope[axis - 1] + 1] - offsets[scope[axis - 1]]
@@ -271,3 +382,53 @@ def final_beliefs(messages: Messages) -> np.ndarray:
         for slot in slots:
             beliefs[slot] /= total
     return beliefs
+
+
+@kernel
+def likeliest(messages: Messages) -> np.ndarray:
+    """(variables,) the state that each believes in most."""
+    offsets, log_beliefs = messages.offsets, messages.log_beliefs
+    state = integers(len(offsets) - 1, ZERO)
+    for variable in range(len(state)):
+        for code in range(offsets[variable + 1] - offsets[variable]):
+            first = offsets[variable]
+            if log_beliefs[first + code] > log_beliefs[first + state[variable]]:
+                state[variable] = code
+    return state
+
+
+@kernel
+def bethe_log_partition(graph: FactorGraph, messages: Messages) -> float:
+    """Σ_f log Σ f Π n + Σ_i log Σ Π m - Σ_edges log Σ n m, in the terms of `propagate`.
+
+    At a fixed point, that is the negative of the Bethe free energy.
+    """
+    offsets, log_beliefs, _, places, log_messages = messages[:5]
+    incoming, outgoing, scratch = (
+        reals(offsets[-1], 0.0),
+        reals(offsets[-1], 0.0),
+        scratch_for(graph),
+    )
+    products, total = reals(offsets[-1], 0.0), 0.0
+    for factor in range(len(graph.roots)):
+        for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+            variable, overlap = graph.scopes[edge], 0.0
+            _take_back(messages, variable, edge, incoming)
+            for slot in range(offsets[variable], offsets[variable + 1]):
+                log_message = log_messages[places[edge] + slot - offsets[variable]]
+                log_beliefs[slot] += log_message
+                products[slot] += log_message
+                overlap += incoming[slot] * math.exp(log_message)
+            total -= math.log(overlap)
+        total += math.log(
+            max(from_factor(graph, messages, factor, incoming, outgoing, scratch, FALSE), _FLOOR)
+        )
+    for variable in range(len(graph.sizes)):
+        own = products[offsets[variable] : offsets[variable + 1]]
+        high, mass = -math.inf, 0.0
+        for value in own:
+            high = max(high, value)
+        for value in own:
+            mass += math.exp(value - high)
+        total += high + math.log(mass)
+    return total

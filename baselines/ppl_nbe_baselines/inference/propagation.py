@@ -1,33 +1,46 @@
 """Loopy belief propagation."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from ppl_nbe.arguments import require_between, require_positive, require_whole
-from ppl_nbe.errors import Declined
-from ppl_nbe.limits import MAX_BP_RUNS
-from ppl_nbe.queries.answer import Answer, asked_variables
-from ppl_nbe.queries.query import Evidence, Query
+from ppl_nbe.limits import MAX_EXPANDED_TREE_CELLS
+from ppl_nbe.queries.query import Evidence
+from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.threads import blocks, parallel_map
 from ppl_nbe.tables.encoding import Rows
-from ppl_nbe_baselines.inference.conditioning import NetworkEngine
-from ppl_nbe_baselines.inference.feasibility import require_possible
-from ppl_nbe_baselines.inference.graph import FactorGraph
-from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
+from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict
+from ppl_nbe_baselines.inference.elimination.buckets import expanded_cells
+from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible
+from ppl_nbe_baselines.inference.graph import FactorGraph, log_weights
+from ppl_nbe_baselines.inference.messages import (
+    Messages,
+    bethe_log_partition,
+    final_beliefs,
+    likeliest,
+    propagate,
+    uniform_messages,
+)
+from ppl_nbe_baselines.inference.narrowing import as_tables
 from ppl_nbe_baselines.inference.propagation_rows import propagate_rows
 
 _UNDAMPED_PASSES = 50
 _WORK_A_CALL = 20_000_000
+_PASSES_A_DECODING = 10
+_SETTLED = Verdict(False, None, "the messages settled, but with loops their error is unknown")
 
 
-class LoopyBP(NetworkEngine):
-    """Sum-product belief propagation. It is right on a polytree, and approximate elsewhere.
+class LoopyBP(BeliefEngine):
+    """Belief propagation. It is exact where the evidence leaves no loop, and else approximate.
 
-    `converged` says only that the messages settled: with loops they can settle on a wrong answer.
-    A joint is answered by the chain rule, with one run for each configuration of the earlier
-    variables; with `at=`, that is one run a variable.
+    With loops the messages can settle on a wrong answer, so `converged` is then None at best.
+    `log_partition` is the Bethe estimate, and `most_probable` passes max-product messages.
+
+    A message is cut off at odds of 1e300, and an answer in which such a message is outvoted is
+    marked not converged. From a tree too large to become a table, odds past 1e13 count as a zero.
 
     Args:
         network: A `Network`, a `MarkovNetwork` or a pgmpy network.
@@ -59,46 +72,21 @@ class LoopyBP(NetworkEngine):
         """The paper's setting: stop when no probability moves by 1%, and drop nothing."""
         return cls(network, tolerance=0.01, prune=False)
 
-    def answer(self, query: Query) -> Answer:
-        variables = asked_variables(self.schema, query)
-        shape = [len(variable.states) for variable in variables]
-        if (runs := math.prod(shape[:-1])) > MAX_BP_RUNS:
-            raise Declined(
-                f"belief propagation needs {runs:,} runs for this joint and the limit is "
-                f"{MAX_BP_RUNS:,}; ask for fewer variables, or for one configuration with at="
-            )
-        graph, numbers, *_ = self.condition(query.targets, query.evidence)
+    def answer_partition(self, evidence: Evidence) -> Estimate:
+        graph, *_, log_constant = self.condition([], evidence, whole=True)
         require_possible(graph)
-        targets, changes = numbers.tolist(), []
+        messages, (exact, converged, note) = self._settle(graph)
+        value = log_constant + bethe_log_partition(graph, messages)
+        return Estimate.exactly(value) if exact else Estimate(value, False, converged, note=note)
 
-        def chain_rule(fixed: list[int]) -> np.ndarray:
-            """The joint of the targets that come after the fixed ones, given those."""
-            depth = len(fixed) // 2
-            target = targets[depth]
-            beliefs, offsets, change = self._run(graph, fixed)
-            changes.append(change)
-            first = 0 if query.at is None else query.at[depth]
-            belief = beliefs[offsets[target] + first :][: shape[depth]]
-            if depth == len(targets) - 1:
-                return belief
-            table = np.zeros(shape[depth:])
-            for index in np.flatnonzero(belief > 1e-200).tolist():
-                table[index] = belief[index] * chain_rule([*fixed, target, first + index])
-            return table
-
-        return self._answer(variables, chain_rule([]), changes)
-
-    def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
-        graph, numbers, *_ = self.condition(targets, evidence)
-        require_possible(graph)
-        beliefs, offsets, change = self._run(graph, [])
-        spans = zip(offsets[numbers].tolist(), offsets[numbers + 1].tolist(), strict=True)
-        return [
-            self._answer((variable,), beliefs[first:last], [change])
-            for variable, (first, last) in zip(
-                self.schema.categorical_at(targets), spans, strict=True
-            )
-        ]
+    def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
+        self._require_all(targets, evidence)
+        conditioned = self.condition(targets, evidence, whole=True)
+        require_possible(conditioned.graph)
+        settings = self.max_iterations, self.damping, self.tolerance
+        state, proved = most_believed(conditioned.graph, MAX_EXPANDED_TREE_CELLS, *settings)
+        doubt = "" if proved else "with loops, max-product can miss the best"
+        return self._mode(targets, conditioned, made_possible(conditioned.graph, state), doubt)
 
     def answer_rows(self, targets: tuple[int, ...], rows: Rows) -> np.ndarray:
         if len(targets) > 1 or not self.prune:
@@ -118,25 +106,63 @@ class LoopyBP(NetworkEngine):
         beliefs[hard] = super().answer_rows(targets, rows.take(hard))
         return beliefs
 
-    def _run(self, graph: FactorGraph, fixed: list[int]) -> tuple[np.ndarray, np.ndarray, float]:
-        """Every slot's belief, each variable's first slot, and how far the last pass moved."""
-        messages = uniform_messages(graph, np.array(fixed, np.int64))
-        passes = 1 + _WORK_A_CALL // (len(graph.values) + 10 * len(messages.log_messages) + 1)
-        done, change = 0, math.inf
-        while done < self.max_iterations and change > self.tolerance:
-            last, damping = min(done + passes, self.max_iterations), self.damping
-            if damping is None:
-                early = done < _UNDAMPED_PASSES
-                last, damping = (min(last, _UNDAMPED_PASSES), 0.0) if early else (last, 0.5)
-            done, change = last, propagate(graph, messages, done, last, damping, self.tolerance)
-        return final_beliefs(messages), messages.offsets, change
+    def _beliefs(self, graph: FactorGraph) -> tuple[np.ndarray, Verdict]:
+        messages, verdict = self._settle(graph)
+        return final_beliefs(messages), verdict
 
-    def _answer(self, variables: Any, table: np.ndarray, changes: list[float]) -> Answer:
-        """The answer that some runs gave, judged by how far each moved in its last pass."""
-        if math.isnan(sum(changes)):
+    def _settle(self, graph: FactorGraph) -> tuple[Messages, Verdict]:
+        messages = uniform_messages(graph)
+        *_, change = _rounds(graph, messages, self.max_iterations, self.damping, self.tolerance)
+        if math.isnan(change):
             note = "messages conflict at odds of over 1e300, where they are cut off; use Exact"
-        elif (change := max(changes)) > self.tolerance:
+        elif change > self.tolerance:
             note = f"after {self.max_iterations:,} passes a probability still moves by {change:.2g}"
         else:
-            return Answer(variables, table, False, True)
-        return Answer(variables, table, False, False, note=note)
+            return messages, EXACT if messages.loop_free else _SETTLED
+        return messages, Verdict(False, False, note)
+
+
+def most_believed(
+    graph: FactorGraph,
+    most_cells: float = 1e5,
+    passes: int = 30,
+    damping: float | None = 0.3,
+    tolerance: float = 1e-4,
+) -> tuple[np.ndarray, bool]:
+    """The best state that max-product's beliefs point to as it runs, and whether it is proved.
+
+    The state may have probability zero. Trees that would take more than `most_cells` as tables
+    cannot pass max-product messages, so sum-product ones are then used.
+    """
+    maximise = (
+        not len(graph.nodes) or expanded_cells(graph, np.arange(len(graph.sizes))) <= most_cells
+    )
+    graph = as_tables(graph) if maximise else graph
+    messages = uniform_messages(graph)
+    # Between equally good states, all variables must choose the same one.
+    messages.log_beliefs[:] = 1e-9 * np.random.default_rng(0).random(len(messages.log_beliefs))
+    rounds = _rounds(graph, messages, passes, damping, tolerance, maximise)
+    changes, states = zip(*[(change, likeliest(messages)) for change in rounds], strict=True)
+    best = states[::-1][log_weights(graph, np.array(states[::-1])).argmax()]
+    return best, maximise and messages.loop_free and not math.isnan(changes[-1])
+
+
+def _rounds(
+    graph: FactorGraph,
+    messages: Messages,
+    passes: int,
+    damping: float | None,
+    tolerance: float,
+    maximise: bool = False,
+) -> Iterator[float]:
+    """Propagate a few passes at a time, and yield how far the last of them moved a belief."""
+    each = 1 + _WORK_A_CALL // (len(graph.values) + 10 * len(messages.log_messages) + 1)
+    each, done, change = min(each, _PASSES_A_DECODING) if maximise else each, 0, math.inf
+    while done < passes and change > tolerance:
+        last, kept = min(done + each, passes), damping
+        if kept is None:
+            last, kept = (
+                (min(last, _UNDAMPED_PASSES), 0.0) if done < _UNDAMPED_PASSES else (last, 0.5)
+            )
+        done, change = last, propagate(graph, messages, done, last, kept, tolerance, maximise)
+        yield change

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import ZERO, integers, reals
+from ppl_nbe_baselines.inference.compiling import FALSE, ZERO, integers, reals
 from ppl_nbe_baselines.inference.feasibility import quickly_possible
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
+from ppl_nbe_baselines.inference.graph import FactorGraph
 from ppl_nbe_baselines.inference.messages import final_beliefs, propagate, uniform_messages
 from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology, sort_parts
 from ppl_nbe_baselines.inference.restriction import restrict
@@ -32,14 +32,14 @@ def propagate_rows(
         reals(ZERO, 0.0),
         integers(ZERO + 1, target),
     )
-    slots, whole = integers(len(graph.sizes), ZERO), target == NONE
+    slots = integers(len(graph.sizes), ZERO)
     for row in range(len(codes)):
         observed = offset = 0
         for variable, size in enumerate(graph.sizes):
             slots[observed] = offset + codes[row, variable]
             observed, offset = observed + (codes[row, variable] >= 0), offset + size
         relevance, separated = sort_parts(
-            graph, topology, slots[:observed], nothing, targets, whole
+            graph, topology, slots[:observed], nothing, targets, FALSE
         )
         for kind in range(SEPARATED if separated else RELEVANT, RELEVANT + 1):
             part, numbers, log_constant = restrict(
@@ -48,8 +48,8 @@ def propagate_rows(
             if log_constant == -np.inf or not quickly_possible(part):
                 break
             if kind == RELEVANT:
-                messages = uniform_messages(part, nothing)
-                if propagate(part, messages, ZERO, passes, damping, tolerance) <= tolerance:
+                messages = uniform_messages(part)
+                if propagate(part, messages, ZERO, passes, damping, tolerance, FALSE) <= tolerance:
                     own = final_beliefs(messages)[messages.offsets[numbers[target]] :]
                     for code in range(beliefs.shape[1]):
                         beliefs[row, code] = own[code]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
-from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, first_slots, tabulate
+from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, fill_table, first_slots
 from ppl_nbe_baselines.inference.relevance import Relevance, first_twin, skip_observed
 
 
@@ -61,7 +61,9 @@ def restrict(
             )
         else:
             end = start + int(cells)
-            tabulate(graph, factor, new.scopes[first:last], relevance.state, new.values[start:end])
+            fill_table(
+                graph, factor, new.scopes[first:last], relevance.state, new.values[start:end]
+            )
         head = NONE if graph.heads[factor] == NONE else numbers[graph.heads[factor]]
         if last == first:
             log_constant += math.log(new.values[start])

@@ -1,1 +1,1 @@
-"""Monte Carlo engines: Gibbs, Metropolis-Hastings and likelihood weighting."""
+"""Monte Carlo engines: Markov chains, importance sampling and annealing."""

@@ -8,7 +8,7 @@ import numpy as np
 from ppl_nbe.tables.schema import Categorical
 
 
-class Question(NamedTuple):
+class Estimand(NamedTuple):
     """Each variable's marginal, or else one joint of them all.
 
     `at` is the one configuration of the joint that is wanted, if not all are.
@@ -45,7 +45,7 @@ class Question(NamedTuple):
         return cells[None]
 
 
-class Estimate(NamedTuple):
+class Shares(NamedTuple):
     """One distribution as a run has it so far, before any prior count.
 
     Attributes:
@@ -73,6 +73,6 @@ def least_stderr(ess: float) -> float:
     return min(0.5, 3 / ess)
 
 
-def precise(estimates: list[Estimate], stderr: float) -> bool:
+def precise(estimates: list[Shares], stderr: float) -> bool:
     """Whether every standard error is at most `stderr`."""
     return all(estimate.stderr.max() <= stderr for estimate in estimates)

@@ -4,15 +4,19 @@ import math
 import time
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from ppl_nbe.arguments import require_choice, require_flag, require_whole
 from ppl_nbe.diagnostics.traces import indicator_dataset
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
 from ppl_nbe.queries.query import Given, resolve_evidence, resolve_targets
 from ppl_nbe.tables.splits import Seed
-from ppl_nbe_baselines.sampling.chains.running import Chains
+from ppl_nbe_baselines.inference.graph import NONE, log_weights
+from ppl_nbe_baselines.sampling.chains.running import Chains, start_chains
+from ppl_nbe_baselines.sampling.chains.scouts import Report, in_words, scout
 from ppl_nbe_baselines.sampling.chains.verdicts import estimate
-from ppl_nbe_baselines.sampling.estimates import Estimate, precise
+from ppl_nbe_baselines.sampling.estimates import Shares, precise
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, Sampler
 
 if TYPE_CHECKING:
@@ -57,15 +61,29 @@ class MarkovChainSampler(Sampler):
         """
         targets = resolve_targets(self.schema, variables)
         job = self._job(targets, resolve_evidence(self.schema, given, targets))
-        chains, _ = self._run(job, indicators=sum(job.question.sizes))
-        return indicator_dataset(job.question.variables, chains.record.codes)
+        chains, _ = self._run(job, indicators=sum(job.estimand.sizes))
+        return indicator_dataset(job.estimand.variables, chains.record.codes)
 
-    def _sample(self, job: Job) -> list[Estimate]:
+    def sample(self, job: Job) -> list[Shares]:
         return self._run(job)[1]
 
-    def _run(self, job: Job, indicators: int = 0) -> tuple[Chains, list[Estimate]]:
-        """Draw, and double the draws for as long as the settings ask for more."""
-        chains = Chains(
+    def best_state(self, job: Job) -> np.ndarray:
+        graph, targets, *_ = job.conditioned
+        chains, best, done = self._start(job), -math.inf, 0
+        draws = math.inf if job.is_timed else self.burn_in + (self.draws or _FIRST_DRAWS)
+        while done < draws and not (done and job.seconds_left <= 0):
+            chains.advance(
+                0, int(min(draws - done, 1 + 2**22 // chains.bytes_a_draw)), job.deadline
+            )
+            states = chains.record.codes[targets.argsort()].reshape(len(targets), -1).T
+            if (values := log_weights(graph, states)).max() > best:
+                best, state = values.max(), states[values.argmax()]
+            done += chains.draws
+            chains.forget()
+        return state
+
+    def _start(self, job: Job) -> Chains:
+        return start_chains(
             job.conditioned,
             job.key,
             self.chains,
@@ -73,11 +91,19 @@ class MarkovChainSampler(Sampler):
             dispersed=self.dispersed,
             metropolis=self.metropolis,
         )
-        goal, most = self._goal(chains, indicators)
+
+    def _run(self, job: Job, indicators: int = 0) -> tuple[Chains, list[Shares]]:
+        """Draw, and double the draws for as long as the settings ask for more."""
+        chains, report = self._start(job), None
+        goal, most = self._goal(chains, job, indicators)
         began = time.perf_counter()
         chains.advance(self.burn_in, self.draws or _FIRST_DRAWS, job.deadline)
         while True:
             estimates = estimate(chains, job, self.schema.names)
+            if chains.tied and any(each.converged for each in estimates):
+                if report is None or report.stray != NONE:
+                    report = scout(chains, job.conditioned.graph, job.key, job.deadline)
+                estimates = self._after_scouting(estimates, report, chains, job)
             # At the pace so far, and with time to spare for summing up, how much more would fit.
             now = time.perf_counter()
             growth = min(1.0, 0.7 * (job.deadline - now) / (now - began))
@@ -88,7 +114,20 @@ class MarkovChainSampler(Sampler):
                 return chains, estimates
             chains.advance(0, math.ceil(growth * chains.draws), job.deadline)
 
-    def _goal(self, chains: Chains, indicators: int) -> tuple[float, float]:
+    def _after_scouting(
+        self, estimates: list[Shares], report: Report, chains: Chains, job: Job
+    ) -> list[Shares]:
+        """The estimates with what the scouts found in their verdicts and their errors."""
+        converged, note = in_words(report, job.conditioned, self.schema.names)
+        unseen = report.unseen(chains)
+        return [
+            each._replace(stderr=np.hypot(each.stderr, unseen), converged=converged, note=note)
+            if each.converged
+            else each
+            for each in estimates
+        ]
+
+    def _goal(self, chains: Chains, job: Job, indicators: int) -> tuple[float, float]:
         """The standard error to aim for, and the most draws a chain to spend on it."""
         most = MAX_DRAW_BYTES / (chains.bytes_a_draw + 8 * chains.count * indicators)
         if (draws := self.draws or _FIRST_DRAWS) > most:
@@ -96,10 +135,10 @@ class MarkovChainSampler(Sampler):
                 f"{chains.count:,} chains of {draws:,} draws of these variables are past the limit "
                 f"of {MAX_DRAW_BYTES:,} bytes; ask for fewer draws or fewer variables"
             )
-        if self.time_limit:
-            return self.target_stderr or 0.0, most
-        if self.target_stderr:
-            return self.target_stderr, min(most, MOST_WORK / chains.work_a_draw)
+        if job.is_timed:
+            return job.target_stderr or 0.0, most
+        if job.target_stderr:
+            return job.target_stderr, min(most, MOST_WORK / chains.work_a_draw)
         if self.draws or chains.may_be_cut:
             return math.inf, draws
         return _DEFAULT_STDERR, min(most, _MOST_DEFAULT_DRAWS, WORK_A_SECOND / chains.work_a_draw)

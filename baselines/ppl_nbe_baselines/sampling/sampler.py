@@ -12,9 +12,11 @@ import numpy as np
 from ppl_nbe.arguments import generator, require_between, require_positive
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
+from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.conditioning import Conditioned, NetworkEngine
-from ppl_nbe_baselines.sampling.estimates import Estimate, Question
+from ppl_nbe_baselines.sampling.estimates import Estimand, Shares
+from ppl_nbe_baselines.sampling.weights import Weighed
 
 WORK_A_SECOND = 5e8
 """A cautious figure for table cells read. It sizes calls and budgets, and no clock adjusts it."""
@@ -24,12 +26,32 @@ MOST_WORK = 60 * WORK_A_SECOND
 
 
 class Job(NamedTuple):
-    """One run of a sampler: `key` seeds its streams, and `deadline` is a `time.perf_counter`."""
+    """One run of a sampler.
+
+    Attributes:
+        estimand: What to estimate. If it has no variables, that is the partition function.
+        key: The seed of all its random streams.
+        deadline: A `time.perf_counter` at which to stop, or infinity.
+        target_stderr: A standard error at which to stop.
+    """
 
     conditioned: Conditioned
-    question: Question
+    estimand: Estimand
     key: bytes
     deadline: float
+    target_stderr: float | None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.deadline < math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.perf_counter()
+
+    def within(self, share: float) -> "Job":
+        """The same job, with only a share of the time that is left."""
+        return self._replace(deadline=time.perf_counter() + share * self.seconds_left)
 
 
 class Sampler(NetworkEngine):
@@ -61,16 +83,27 @@ class Sampler(NetworkEngine):
     def answer(self, query: Query) -> Answer:
         joint = len(query.targets) > 1
         job = self._job(query.targets, query.evidence, joint, query.at if joint else None)
-        return self._answer(query, *self._sample(job))
+        return self._answer(query, *self.sample(job))
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         job = self._job(targets, evidence)
-        estimates = zip(targets, self._sample(job) if targets else [], strict=True)
+        estimates = zip(targets, self.sample(job) if targets else [], strict=True)
         return [self._answer(Query((target,), evidence), each) for target, each in estimates]
 
+    def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
+        self._require_all(targets, evidence)
+        job = self._job(targets, evidence, whole=True)
+        if not targets:
+            return self._mode(targets, job.conditioned, job.conditioned.targets, "")
+        return self._mode(targets, job.conditioned, self.best_state(job), "it is the best drawn")
+
     @abstractmethod
-    def _sample(self, job: Job) -> list[Estimate]:
-        """Run until a setting says to stop."""
+    def sample(self, job: Job) -> list[Shares]:
+        """Estimate each distribution of the job, until a setting says to stop."""
+
+    @abstractmethod
+    def best_state(self, job: Job) -> np.ndarray:
+        """The likeliest state of the job's graph that is drawn. Every variable is a target."""
 
     def _job(
         self,
@@ -78,18 +111,26 @@ class Sampler(NetworkEngine):
         evidence: Evidence,
         joint: bool = False,
         at: tuple[int, ...] | None = None,
+        whole: bool = False,
     ) -> Job:
         deadline = time.perf_counter() + (self.time_limit or math.inf)
-        conditioned = self.condition(targets, evidence)
+        conditioned = self.condition(targets, evidence, whole)
         query = np.array(targets, "<i4").tobytes() + conditioned.state.astype("<i2").tobytes()
-        question = Question(self.schema.categorical_at(targets), joint, at)
-        return Job(conditioned, question, self._secret + query, deadline)
+        estimand = Estimand(self.schema.categorical_at(targets), joint, at)
+        return Job(conditioned, estimand, self._secret + query, deadline, self.target_stderr)
 
-    def _answer(self, query: Query, estimate: Estimate) -> Answer:
+    def _verdict(self, stderr: Any, converged: bool | None, note: str) -> tuple[bool | None, str]:
+        """A run's own verdict, unless it missed the target."""
+        if self.target_stderr and np.max(stderr) > self.target_stderr and converged is not False:
+            return (
+                False,
+                f"the run ended with a standard error of {np.max(stderr):.2g}, above its target",
+            )
+        return converged, note
+
+    def _answer(self, query: Query, estimate: Shares) -> Answer:
         shares, stderr, counts, partial, converged, note = estimate
-        if self.target_stderr and stderr.max() > self.target_stderr and converged is not False:
-            converged = False
-            note = f"the run ended with a standard error of {stderr.max():.2g}, above its target"
+        converged, note = self._verdict(stderr, converged, note)
         variables = asked_variables(self.schema, query)
         if query.at is not None:
             cell = query.at[0] if len(variables) == 1 else 1
@@ -109,3 +150,27 @@ class Sampler(NetworkEngine):
         if query.at is not None:
             priors = [prior[[code]] for prior, code in zip(priors, query.at, strict=True)]
         return reduce(np.multiply.outer, priors)
+
+
+class WeightedSampler(Sampler):
+    """A sampler whose draws have weights, the mean of which estimates the partition function."""
+
+    @abstractmethod
+    def weigh(self, job: Job) -> Weighed:
+        """Draw until a setting says to stop."""
+
+    def sample(self, job: Job) -> list[Shares]:
+        return self.weigh(job).shares()
+
+    def answer_partition(self, evidence: Evidence) -> Estimate:
+        job = self._job([], evidence, whole=True)
+        constant = job.conditioned.log_constant
+        if not len(job.conditioned.graph.sizes):
+            return Estimate.exactly(constant)
+        weighed = self.weigh(job)
+        converged, note = self._verdict(weighed.log_stderr, weighed.converged, weighed.note)
+        value = min(max(weighed.sums.log_mean, weighed.lower), weighed.upper)
+        lower, upper = (
+            constant + b if math.isfinite(b) else None for b in (weighed.lower, weighed.upper)
+        )
+        return Estimate(constant + value, False, converged, weighed.log_stderr, lower, upper, note)

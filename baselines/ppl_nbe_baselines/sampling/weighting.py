@@ -1,26 +1,26 @@
-"""Likelihood weighting."""
+"""Importance sampling: from the prior, which is likelihood weighting, and from mini-buckets."""
 
 import math
-import time
-from itertools import pairwise
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import require_whole
-from ppl_nbe.diagnostics.verdict import MIN_ESS
+from ppl_nbe.arguments import require_positive, require_whole
 from ppl_nbe.errors import Declined
-from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.threads import parallel_map, thread_count
 from ppl_nbe.tables.splits import Seed
-from ppl_nbe_baselines.inference.compiling import unsigned
+from ppl_nbe_baselines.inference.conditioning import Conditioned
+from ppl_nbe_baselines.inference.elimination.decoding import draw_states
 from ppl_nbe_baselines.inference.feasibility import require_possible
-from ppl_nbe_baselines.inference.graph import NONE, extremes
+from ppl_nbe_baselines.inference.graph import NONE, extremes, log_products, log_weights, logarithms
+from ppl_nbe_baselines.inference.mini_buckets import MINI_BUCKET_BYTES, TUNING_PASSES, Relaxation
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
-from ppl_nbe_baselines.sampling.estimates import Estimate, least_stderr, precise
 from ppl_nbe_baselines.sampling.forward import sample_forward
-from ppl_nbe_baselines.sampling.sampler import MOST_WORK, Job, Sampler
+from ppl_nbe_baselines.sampling.sampler import MOST_WORK, Job, WeightedSampler
+from ppl_nbe_baselines.sampling.weights import Weighed, WeightedSums, too_uneven
 
 MAX_UNSEEN_SHARE = 0.01
 """The most that one more draw, of the greatest weight possible, may add to a converged answer."""
@@ -29,19 +29,82 @@ ALARMING_UNSEEN_SHARE = 0.2
 """Past this the answer has failed; between the two it is unchecked."""
 
 _WORK_A_CHUNK = 2_000_000
+_TUNING_SHARE = 0.3
+"""The share of a time limit that tuning mini-buckets may take."""
 
 
-class LikelihoodWeighting(Sampler):
-    """Draw each free variable given its parents, and weigh the draw by the evidence's likelihood.
+class Proposal(NamedTuple):
+    """A distribution to draw a graph's states from.
 
-    Draws are independent, so the verdict rests on the weights: their effective sample size, and
-    whether a weight far above all those seen can be ruled out.
-
-    Args:
-        network: A `Network` or a pgmpy network.
-        draws: The number of draws; with a target or a time limit, of the first of them.
-        seed, prune, prior_count, target_stderr, time_limit: As for `Gibbs`.
+    Attributes:
+        draw: From a stream and a count: (targets, draws) int32 codes, and each draw's log weight.
+        work_a_draw: About how many cells a draw reads.
+        upper: The log of a weight that no draw can exceed, and so a bound on the graph's sum.
+        lower: A lower bound on the log of that sum.
     """
+
+    draw: Callable[[np.uint64, int], tuple[np.ndarray, np.ndarray]]
+    work_a_draw: int
+    upper: float
+    lower: float = -math.inf
+
+
+class Draws:
+    """The draws of one job from a proposal, which can be added to."""
+
+    def __init__(self, proposal: Proposal, job: Job):
+        self.proposal, self.sums, self.done = proposal, WeightedSums(job.estimand.cells), 0
+
+    def chunks(self, job: Job, goal: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Further draws, until there have been `goal` or the time is up; always a first chunk."""
+        length = min(max(256, _WORK_A_CHUNK // self.proposal.work_a_draw), 1 << 15)
+
+        def draw(chunk: range) -> tuple[np.ndarray, np.ndarray]:
+            stream = counters(job.key + chunk.start.to_bytes(8), 1)[0]
+            return self.proposal.draw(stream, len(chunk))
+
+        while self.done < goal and (not self.done or job.seconds_left > 0):
+            first = self.done
+            self.done = int(min(goal, first + length * (1 if job.is_timed else 4) * thread_count()))
+            starts = range(first, self.done, length)
+            yield from parallel_map(draw, [range(at, min(at + length, self.done)) for at in starts])
+
+    def extend(self, job: Job, goal: int) -> None:
+        """Draw up to `goal`, and double that for as long as the job asks for more."""
+        most = MOST_WORK / self.proposal.work_a_draw if job.target_stderr else 0
+        while True:
+            for codes, weights in self.chunks(job, goal):
+                self.sums.add_draws(job.estimand.cells_of(codes), weights)
+            if not self.sums.total:
+                require_possible(job.conditioned.graph)
+            elif (
+                job.target_stderr
+                and (result := self.result()).converged
+                and result.largest_stderr <= job.target_stderr
+            ):
+                return
+            goal = 2 * max(goal, self.done)
+            if job.seconds_left <= 0 or (goal > most and not job.is_timed):
+                return
+
+    def result(self) -> Weighed:
+        """The verdict rests on the weights, and on whether one far above them can be ruled out."""
+        sums, (_, _, upper, lower) = self.sums, self.proposal
+        if not sums.total:
+            raise Declined(f"none of {self.done:,} draws fitted the evidence; use Gibbs or Auto")
+        unseen = math.exp(min(0.0, upper - sums.log_unit - math.log(sums.total)))
+        result = Weighed(sums, False, too_uneven(sums), lower=lower, upper=upper)
+        if result.note:
+            return result
+        if unseen <= MAX_UNSEEN_SHARE:
+            return result._replace(converged=True, unseen=unseen)
+        converged = None if unseen <= ALARMING_UNSEEN_SHARE else False
+        note = "a rare draw that outweighs those seen cannot be ruled out"
+        return result._replace(converged=converged, note=note)
+
+
+class ProposalSampler(WeightedSampler):
+    """Independent draws, each weighed by the model's product over its chance of being drawn."""
 
     def __init__(
         self,
@@ -54,121 +117,104 @@ class LikelihoodWeighting(Sampler):
         target_stderr: float | None = None,
         time_limit: float | None = None,
     ):
-        if isinstance(network, MarkovNetwork):
-            raise Declined("likelihood weighting needs a directed network; use Gibbs")
         self.draws = require_whole("draws", draws, 1)
         super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
 
-    def _sample(self, job: Job) -> list[Estimate]:
-        graph, targets = job.conditioned.graph, job.conditioned.targets
-        with np.errstate(divide="ignore"):
-            log_values = np.log(graph.values)
-            log_bound = np.log(extremes(graph.starts, graph.values)[1][graph.heads == NONE]).sum()
+    @abstractmethod
+    def proposal(self, job: Job) -> Proposal:
+        """What to draw from."""
 
-        def draw(chunk: range) -> tuple[np.ndarray, np.ndarray]:
-            codes = np.empty((len(targets), len(chunk)), np.int32)
-            log_weights, stream = np.zeros(len(chunk)), job.key + chunk.start.to_bytes(8)
-            sample_forward(graph, log_values, counters(stream, 1)[0], targets, codes, log_weights)
-            return job.question.cells_of(codes), log_weights
+    def weigh(self, job: Job) -> Weighed:
+        draws = Draws(self.proposal(job), job)
+        draws.extend(job, self.draws)
+        return draws.result()
 
-        work_a_draw = len(graph.scopes) + int(graph.sizes.sum())
-        length = min(max(256, _WORK_A_CHUNK // work_a_draw), 1 << 15)
-        most = math.inf if self.time_limit else MOST_WORK / work_a_draw if self.target_stderr else 0
-        sums, done, goal = _WeightedCounts(job.question.cells), 0, self.draws
-        while True:
-            while done < goal and (not done or time.perf_counter() < job.deadline):
-                last = min(goal, done + length * (1 if self.time_limit else 4) * thread_count())
-                chunks = [range(at, min(at + length, last)) for at in range(done, last, length)]
-                for cells, log_weights in parallel_map(draw, chunks):
-                    sums.add(cells, log_weights)
-                done = last
-            if not sums.total and goal == self.draws:
-                require_possible(graph)
-            estimates = sums.estimates(log_bound) if sums.total else []
-            if 2 * goal > most or time.perf_counter() >= job.deadline:
-                break
-            enough = estimates and estimates[0].converged is not False
-            if enough and precise(estimates, self.target_stderr or 0.0):
-                break
-            goal *= 2
-        if not estimates:
-            raise Declined(f"none of {done:,} draws fitted the evidence; use Gibbs or Exact")
-        return estimates
+    def best_state(self, job: Job) -> np.ndarray:
+        graph, targets, *_ = job.conditioned
+        draws, best = Draws(self.proposal(job), job), -math.inf
+        for codes, _ in draws.chunks(job, math.inf if job.is_timed else self.draws):
+            states = codes[targets.argsort()].T
+            if (values := log_weights(graph, states)).max() > best:
+                best, state = values.max(), states[values.argmax()]
+        if best == -math.inf:
+            require_possible(graph)
+            raise Declined(f"none of {draws.done:,} draws fitted the evidence; use Gibbs or Auto")
+        return state
 
 
-class _WeightedCounts:
-    """Sums of weights and of their squares, by cell, in units of the greatest weight so far."""
+class LikelihoodWeighting(ProposalSampler):
+    """Draw each free variable given its parents, and weigh the draw by the evidence's likelihood.
 
-    def __init__(self, cells: list[int]):
-        self.offsets = np.cumsum([0, *cells])
-        self.weights, self.squares = np.zeros(self.offsets[-1]), np.zeros(self.offsets[-1])
-        self.log_unit, self.total, self.total_of_squares = -math.inf, 0.0, 0.0
+    Args:
+        network: A `Network` or a pgmpy network.
+        draws: The number of draws; with a target or a time limit, of the first of them.
+        seed, prune, prior_count, target_stderr, time_limit: As for `Gibbs`.
+    """
 
-    def add(self, codes: np.ndarray, log_weights: np.ndarray) -> None:
-        """Count (distributions, draws) codes."""
-        high = float(log_weights.max())
-        if high == -math.inf:
-            return
-        if high > self.log_unit and self.total:
-            shrink = math.exp(self.log_unit - high)
-            self.weights *= shrink
-            self.squares *= shrink**2
-            self.total *= shrink
-            self.total_of_squares *= shrink**2
-        self.log_unit = max(self.log_unit, high)
-        weights = np.exp(log_weights - self.log_unit)
-        total, of_squares = _count(codes, weights, self.offsets, self.weights, self.squares)
-        self.total += total
-        self.total_of_squares += of_squares
+    def __init__(self, network: Any, **settings: Any):
+        super().__init__(network, **settings)
+        if isinstance(self.network, MarkovNetwork):
+            raise Declined("likelihood weighting needs a directed network; use ImportanceSampling")
 
-    def estimates(self, log_bound: float) -> list[Estimate]:
-        """An estimate a distribution, given the log of a weight that no draw can exceed."""
-        ess = self.total**2 / self.total_of_squares
-        unseen = math.exp(min(0.0, log_bound - self.log_unit - math.log(self.total)))
-        converged: bool | None = True
-        note, floor = "", least_stderr(ess)
-        if ess < MIN_ESS:
-            converged = False
-            note = f"the effective sample size of the weights is {ess:.0f}, below {MIN_ESS}"
-        elif unseen > MAX_UNSEEN_SHARE:
-            converged = None if unseen <= ALARMING_UNSEEN_SHARE else False
-            note = "a rare draw that outweighs those seen cannot be ruled out"
-        else:
-            floor = max(floor, unseen)
-        # The delta method: Var(share) = Σ w² (indicator - share)² / (Σ w)².
-        shares = self.weights / self.total
-        spread = self.squares * (1 - 2 * shares) + shares**2 * self.total_of_squares
-        stderr = np.sqrt(np.maximum(spread, 0) / self.total**2 + floor**2)
-        return [
-            Estimate(shares[first:last], stderr[first:last], ess, False, converged, note)
-            for first, last in pairwise(self.offsets.tolist())
-        ]
+    def proposal(self, job: Job) -> Proposal:
+        graph, targets, *_ = job.conditioned
+        log_values = logarithms(graph.values)
+        highs = extremes(graph.starts, graph.values)[1][graph.heads == NONE]
+
+        def draw(stream: np.uint64, count: int) -> tuple[np.ndarray, np.ndarray]:
+            codes, weights = np.empty((len(targets), count), np.int32), np.zeros(count)
+            sample_forward(graph, log_values, stream, targets, codes, weights)
+            return codes, weights
+
+        work = len(graph.scopes) + int(graph.sizes.sum())
+        return Proposal(draw, work, float(logarithms(highs).sum()))
 
 
-@kernel
-def _count(
-    codes: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    sums: np.ndarray,
-    squares: np.ndarray,
-) -> tuple[float, float]:
-    """Add each draw's weight and its square to the draw's cells; return the two totals."""
-    for index in range(len(codes)):
-        first, size = offsets[index], offsets[index + 1] - offsets[index]
-        if size > 8:
-            for draw in range(len(weights)):
-                sums[unsigned(first + codes[index, draw])] += weights[draw]
-                squares[unsigned(first + codes[index, draw])] += weights[draw] ** 2
-            continue
-        for code in range(size):  # With few cells, a vectorised pass for each is quicker.
-            total = of_squares = 0.0
-            for draw in range(len(weights)):
-                weight = weights[draw] * (codes[index, draw] == code)
-                total, of_squares = total + weight, of_squares + weight * weight
-            sums[first + code] += total
-            squares[first + code] += of_squares
-    total = of_squares = 0.0
-    for draw in range(len(weights)):
-        total, of_squares = total + weights[draw], of_squares + weights[draw] ** 2
-    return total, of_squares
+class ImportanceSampling(ProposalSampler):
+    """Importance sampling with weighted mini-buckets as the proposal (Liu, Fisher and Ihler, 2015).
+
+    No weight can exceed the mini-buckets' bound, so no mode can go unnoticed in an answer that is
+    marked converged. `log_partition` carries the bounds of `MiniBuckets`.
+
+    Args:
+        network: A `Network`, a `MarkovNetwork` or a pgmpy network.
+        max_bytes, i_bound, iterations: As for `MiniBuckets`.
+        settings: `draws` and the rest, as for `LikelihoodWeighting`.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        max_bytes: float = MINI_BUCKET_BYTES,
+        i_bound: int | None = None,
+        iterations: int = TUNING_PASSES,
+        **settings: Any,
+    ):
+        self.max_bytes = require_positive("max_bytes", max_bytes)
+        self.i_bound = None if i_bound is None else require_whole("i_bound", i_bound, 1)
+        self.iterations = require_whole("iterations", iterations, 0)
+        super().__init__(network, **settings)
+
+    def proposal(self, job: Job) -> Proposal:
+        settings = self.max_bytes, self.iterations, self.i_bound or math.inf
+        deadline = job.within(_TUNING_SHARE).deadline
+        relaxation = Relaxation(job.conditioned.graph, *settings, deadline=deadline)
+        return _from_buckets(relaxation, job.conditioned)
+
+
+def _from_buckets(relaxation: Relaxation, conditioned: Conditioned) -> Proposal:
+    simpler, targets = relaxation.simpler, conditioned.targets
+    extended, buckets, _, _ = relaxation.buckets.elimination
+    factors = np.arange(len(simpler.graph.roots))
+
+    def draw(stream: np.uint64, count: int) -> tuple[np.ndarray, np.ndarray]:
+        states = np.empty((count, len(extended.sizes)), np.int64)
+        log_chances = draw_states(extended, buckets, stream, states)
+        weights = log_products(extended, extended.values, factors, states) - log_chances
+        codes = simpler.widened(states).T[targets].astype(np.int32, order="C")
+        return codes, weights + simpler.log_constant
+
+    lower = None if len(targets) else relaxation.lower()
+    work = 4 * len(extended.scopes) + 10 * int(extended.sizes.sum())
+    return Proposal(draw, work, relaxation.upper, -math.inf if lower is None else lower)

@@ -32,6 +32,10 @@ ENGINES = {
     "paper": partial(bn.Gibbs.paper, setting="10x1k", seed=0),
     "metropolis": partial(bn.MetropolisHastings, seed=0),
     "weighting": partial(bn.LikelihoodWeighting, seed=0),
+    "mini-buckets": bn.MiniBuckets,
+    "importance": partial(bn.ImportanceSampling, seed=0),
+    "annealing": partial(bn.AnnealedSampling, seed=0),
+    "auto": bn.Auto,
 }
 every_engine = pytest.mark.parametrize("make", ENGINES.values(), ids=ENGINES)
 quietly = pytest.mark.filterwarnings("ignore::ppl_nbe.ConvergenceWarning")
@@ -50,8 +54,8 @@ def test_evidence_joints_and_a_disconnected_graph(make):
     answer = engine.query("A", {"B": 1})
     assert_near(answer, 1, 0.6585)
     assert answer.converged
-    assert answer.exact == isinstance(engine, bn.Exact)
-    assert isinstance(engine, bn.Exact | bn.LoopyBP) or (answer.stderr > 0).all()
+    assert answer.exact == isinstance(engine, bn.Exact | bn.LoopyBP | bn.MiniBuckets | bn.Auto)
+    assert answer.exact or (answer.stderr > 0).all()
     assert_near(engine.query("A", {"B": 1, "C": 0}), 1, 0.4615)
     assert_near(engine.query(["A", "C"], {"B": 1}), (1, 1), 0.3951)
     assert_near(engine.query(["C", "A"], {"B": 1}, at=[1, 1]), (1, 1), 0.3951)
@@ -82,12 +86,23 @@ def test_marginals_and_batches(make):
     np.testing.assert_allclose(batch[1], [0.6585, 0.3], atol=0.03)
 
 
-def test_bp_converges_to_a_wrong_answer_on_a_loop_and_is_marked_inexact():
+def test_bp_settles_on_a_wrong_answer_on_a_loop_and_claims_no_accuracy():
     copy = ("A", [0.1, 0.9])
     loop = binary_network(A=("", 0.5), B=copy, C=copy, D=("BC", [[0.9, 0.1], [0.1, 0.9]]))
     assert bn.Exact(loop).query("D")[1] == pytest.approx(0.756)
     answer = bn.LoopyBP(loop).query("D")
-    assert (answer[1], answer.converged, answer.exact) == (pytest.approx(0.5), True, False)
+    assert (answer[1], answer.converged, answer.exact) == (pytest.approx(0.5), None, False)
+
+    symptoms = {f"s{i}": ("AB", [[0.05, 0.9], [0.9, 0.9]]) for i in range(6)}
+    rivals, given = (
+        binary_network(A=("", 0.001), B=("", 0.0012), **symptoms),
+        dict.fromkeys(symptoms, 1),
+    )
+    assert bn.Exact(rivals).query("A", given)[1] == pytest.approx(0.455, abs=1e-3)
+    answer = bn.LoopyBP(rivals).query("A", given)
+    assert answer[1] < 0.01
+    assert answer.converged is None
+    assert "error is unknown" in answer.verdict
 
 
 @every_engine
@@ -105,6 +120,8 @@ def test_impossible_evidence(make, target, given):
         make(OR).query(target, given)
     with pytest.raises(nbe.ImpossibleEvidence):
         make(OR).marginals(given)
+    with pytest.raises(nbe.ImpossibleEvidence):
+        make(OR).most_probable(given)
 
 
 @every_engine
@@ -222,6 +239,12 @@ def test_answers_do_not_depend_on_threads_earlier_queries_or_the_process(make):
         (bn.Gibbs.paper, {"setting": "2x2k"}),
         (bn.MetropolisHastings, {"time_limit": 0}),
         (bn.LikelihoodWeighting, {"target_stderr": -0.1}),
+        (bn.Exact, {"time_limit": None}),
+        (bn.MeanField, {"restarts": 0}),
+        (bn.MiniBuckets, {"i_bound": 0}),
+        (bn.ImportanceSampling, {"max_bytes": -1}),
+        (bn.AnnealedSampling, {"particles": 1}),
+        (bn.Auto, {"time_limit": "soon"}),
     ],
 )
 def test_bad_settings_are_named(engine, setting):

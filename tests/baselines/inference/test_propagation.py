@@ -4,7 +4,16 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import binary_network, brute_force, ising, random_network, random_query
+from random_networks import (
+    binary_network,
+    brute_force,
+    brute_log_partition,
+    brute_weights,
+    ising,
+    random_network,
+    random_query,
+    schema_of,
+)
 
 
 @pytest.mark.parametrize("zeros", [0, 0.7])
@@ -12,7 +21,7 @@ from random_networks import binary_network, brute_force, ising, random_network, 
 def test_polytrees_equal_brute_force(trees, zeros):
     for seed in range(60):
         network = random_network(seed, 8, trees=trees, zeros=zeros, polytree=True, max_parents=5)
-        engine = bn.LoopyBP(network, prune=seed % 4 > 0, tolerance=1e-10)
+        engine = bn.LoopyBP(network, prune=seed % 4 > 0)
         engine.table_cells = 1
         targets, given = random_query(seed, network, 1 + seed % 3, soft=seed % 2)
         expected = brute_force(network, targets, given)
@@ -21,13 +30,33 @@ def test_polytrees_equal_brute_force(trees, zeros):
                 engine.query(targets, given)
             continue
         answer = engine.query(targets, given)
-        assert answer.converged
+        assert answer.exact
         np.testing.assert_allclose(answer.table, expected, atol=1e-9)
         at = [size - 1 for size in expected.shape]
         probability = engine.query(targets, given, at=at).table.item()
         assert probability == pytest.approx(expected[*at], abs=1e-9)
         for name, marginal in engine.marginals(given).items():
             np.testing.assert_allclose(marginal.table, brute_force(network, [name], given), 0, 1e-9)
+        log_z = brute_log_partition(network, given)
+        assert engine.log_partition(given) == pytest.approx(log_z, abs=1e-9)
+        best = engine.most_probable(given)
+        assert best.exact
+        weights = brute_weights(network, best.states, given)
+        assert best.log_probability == pytest.approx(np.log(weights.max()))
+
+
+def test_the_bethe_estimate_of_a_ring_is_that_of_an_endless_chain():
+    bond = np.array([[3.0, 1.0], [1.0, 2.0]])
+    ring = bn.MarkovNetwork(schema_of([2] * 5), tuple(((i, (i + 1) % 5), bond) for i in range(5)))
+    estimate = bn.LoopyBP(ring, tolerance=1e-12).log_partition()
+    assert estimate == pytest.approx(5 * np.log(np.linalg.eigvalsh(bond).max()))
+    assert (estimate.exact, estimate.converged) == (False, None)
+
+
+def test_max_product_chooses_one_of_two_equal_modes():
+    differ = np.array([[1.0, 2.0], [2.0, 1.0]])
+    chain = bn.MarkovNetwork(schema_of([2] * 6), tuple(((i, i + 1), differ) for i in range(5)))
+    assert bn.LoopyBP(chain).most_probable().log_probability == pytest.approx(5 * np.log(2))
 
 
 def test_trees_and_tables_reach_the_same_fixed_point_on_loops():
@@ -88,8 +117,10 @@ def test_a_batch_names_its_impossible_row():
 
 
 def test_damped_messages_are_not_settled_while_long_odds_are_still_coming_in():
-    network = binary_network(A=("", 1e-20), B=("A", [0.5, 1e-20]), C=("B", [1e-20, 0.5]))
+    network = binary_network(
+        A=("", 1e-20), B=("A", [0.5, 1e-20]), C=("B", [1e-20, 0.5]), D=("AB", np.full((2, 2), 0.5))
+    )
     for damping in 0.3, 0.5, 0.8:
-        answer = bn.LoopyBP(network, damping=damping).query("A", {"A": 1, "C": 1})
-        assert answer.converged
+        answer = bn.LoopyBP(network, damping=damping).query("A", {"A": 1, "C": 1, "D": 1})
+        assert answer.converged is None
         assert answer[1] == pytest.approx(1, abs=1e-4)

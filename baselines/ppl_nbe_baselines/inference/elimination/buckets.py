@@ -7,7 +7,7 @@ import numpy as np
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.inference.elimination.ordering import Order, best_order
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, first_slots, tabulate, tree_end
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, fill_table, first_slots, tree_end
 
 SUM, MAX = 1.0, 0.0
 
@@ -151,7 +151,7 @@ def _copy_factors(graph: FactorGraph, extended: FactorGraph) -> None:
             for axis in range(arity):
                 edges[axis] = bounds[factor] + axis
             table = extended.values[start : extended.starts[factor + 1]]
-            tabulate(graph, factor, edges[:arity], state, table)
+            fill_table(graph, factor, edges[:arity], state, table)
             continue
         for cell in range(starts[factor], starts[factor + 1]):
             extended.values[unsigned(cell + shift)] = values[unsigned(cell)]

@@ -189,7 +189,29 @@ def narrow_order(graph: FactorGraph, goal: Goal, seconds: float) -> Order:
     return order
 
 
-def next_cut(graph: FactorGraph, order: Order, cuttable: np.ndarray) -> int:
+def fitting_part(
+    graph: FactorGraph, order: Order, state: np.ndarray, cells: float
+) -> tuple[Narrowed, Order] | None:
+    """The graph with enough of a state held for its messages to fit in `cells`, and their order."""
+    chosen, positions = np.full(len(state), NONE), _positions(order, len(state))
+    part = held(graph, chosen)
+    while order.cells > cells:
+        if (variable := _next_cut(part.graph, order, chosen == NONE)) == NONE:
+            return None
+        chosen[variable] = state[variable]
+        part = held(graph, chosen)
+        order = _following(part.graph, Goal(), positions)
+    return part, order
+
+
+def _positions(order: Order, count: int) -> np.ndarray:
+    """(variables,) ranks under which the variables go as they do in an order."""
+    positions = np.zeros(count)
+    positions[order.variables] = np.arange(len(order.variables))
+    return positions
+
+
+def _next_cut(graph: FactorGraph, order: Order, cuttable: np.ndarray) -> int:
     """The variable that, for its number of states, saves most memory if held; NONE if none does."""
     log_sizes, (steps, log_cells) = np.log(graph.sizes), _message_sizes(graph, order)
     weights = np.exp(log_cells - log_cells.max(initial=0))
@@ -239,8 +261,7 @@ class _Search:
         graph, goal, state = self.graph, self.goal, np.full(len(self.graph.sizes), NONE)
         cuttable, runs = np.full(len(state), not _is_mixed(graph, goal)), 1.0
         cuttable[goal.maximised], cuttable[goal.spared] = True, False
-        positions = np.zeros(len(state))
-        positions[order.variables] = np.arange(len(order.variables))
+        positions = _positions(order, len(state))
         while True:
             self.spent += _SECONDS_A_RUN + _SECONDS_A_STEP * (
                 len(graph.scopes) + len(order.separators)
@@ -250,7 +271,7 @@ class _Search:
                 return
             if order.cells <= self.cells:
                 break
-            if (variable := next_cut(graph, order, cuttable)) == NONE:
+            if (variable := _next_cut(graph, order, cuttable)) == NONE:
                 return
             state[variable], runs = 0, runs * graph.sizes[variable]
             graph = held(self.graph, state).graph
@@ -274,7 +295,7 @@ def _is_mixed(graph: FactorGraph, goal: Goal) -> bool:
 
 
 def _can_rearrange(graph: FactorGraph, goal: Goal) -> bool:
-    joins = np.count_nonzero(np.diff(graph.bounds) > 1)
+    joins = int(np.count_nonzero(np.diff(graph.bounds) > 1))
     return joins > 2 and len(graph.sizes) <= _MOST_SEARCHED and not _is_mixed(graph, goal)
 
 

@@ -45,7 +45,8 @@ class ProductTree(NamedTuple):
 
 def product_tree(graph: FactorGraph, order: Order, kept: np.ndarray) -> ProductTree:
     """The tree in which each variable of `order` in turn gathers the products that it is in."""
-    bits, log_sizes = np.zeros(len(graph.sizes), np.int64), []
+    bits = np.zeros(len(graph.sizes), np.int64)
+    log_sizes: list[float] = []
     for size in np.unique(graph.sizes).tolist():
         alike = np.flatnonzero(graph.sizes == size)
         bits[alike] = 64 * len(log_sizes) + np.arange(len(alike))

@@ -5,7 +5,7 @@ import numpy as np
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import reals, unsigned
 from ppl_nbe_baselines.sampling.chains.sweeps import GRAIN, Record
-from ppl_nbe_baselines.sampling.estimates import Question
+from ppl_nbe_baselines.sampling.estimates import Estimand
 
 _BATCHES = 32
 """About this many in all, so that each is long beside the chain's memory once the ESS is 400."""
@@ -17,7 +17,7 @@ def marginal_shares(record: Record, sizes: list[int]) -> tuple[np.ndarray, np.nd
 
 
 def joint_shares(
-    record: Record, question: Question, order: list[int] | None
+    record: Record, estimand: Estimand, order: list[int] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """(cells,) the share of draws in each cell of the joint, and its variance.
 
@@ -25,13 +25,13 @@ def joint_shares(
     each of those updates, as in the paper, and not only at the end of the sweep.
     """
     codes = record.codes
-    moments = [question.cells_of(codes)]
+    moments = [estimand.cells_of(codes)]
     if order is not None:
         mixed = np.concatenate([codes[..., :1], codes[..., :-1]], axis=2)
         for target in order[:-1]:
             mixed[target] = codes[target]
-            moments.append(question.cells_of(mixed))
-    (cells,) = question.cells
+            moments.append(estimand.cells_of(mixed))
+    (cells,) = estimand.cells
     shares, variances = np.zeros(cells), np.zeros(cells)
     _from_cells(np.concatenate(moments), shares, variances, np.zeros(cells))
     return shares, variances

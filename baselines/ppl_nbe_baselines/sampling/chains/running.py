@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +10,54 @@ from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.threads import blocks, parallel_map, thread_count
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.feasibility import repair
-from ppl_nbe_baselines.inference.graph import FactorGraph
+from ppl_nbe_baselines.inference.graph import NO_VALUES, NOTHING, FactorGraph
 from ppl_nbe_baselines.inference.streams import counters
-from ppl_nbe_baselines.sampling.chains.blocks import TIE, form_block
-from ppl_nbe_baselines.sampling.chains.schedule import FIELDS, STATES, lay_out
+from ppl_nbe_baselines.sampling.chains.blocks import TIE, Blocking, form_block
+from ppl_nbe_baselines.sampling.chains.schedule import (
+    FIELDS,
+    MEMO_CELLS,
+    STATES,
+    VARIABLE,
+    Schedule,
+    lay_out,
+)
 from ppl_nbe_baselines.sampling.chains.sweeps import GRAIN, Factors, Record, sweep
 from ppl_nbe_baselines.sampling.forward import sample_forward
 from ppl_nbe_baselines.sampling.sampler import WORK_A_SECOND
 
 _WORK_FOR_THREADS = 1_000_000
-_NO_VALUES = np.empty(0)
+_NONE_HELD = np.empty((0, 0), bool)
+
+
+class Transition(NamedTuple):
+    """How a chain gets from one draw to the next."""
+
+    blocking: Blocking
+    factors: Factors
+    schedule: Schedule
+    metropolis: bool
+
+    @classmethod
+    def of(
+        cls,
+        blocking: Blocking,
+        targets: np.ndarray = NOTHING,
+        metropolis: bool = False,
+        memo_cells: int = MEMO_CELLS,
+    ) -> "Transition":
+        """The sweep that resamples every site, and as much of the block as the targets need."""
+        graph, log_values = blocking.graph, blocking.log_values
+        in_logs = len(log_values) > 0
+        factors = Factors(
+            graph.roots, graph.nodes, log_values if in_logs else graph.values, in_logs, 1.0
+        )
+        schedule = lay_out(graph, blocking.drawn_by, blocking.block, targets, memo_cells)
+        return cls(blocking, factors, schedule, metropolis)
+
+    @property
+    def sites(self) -> np.ndarray:
+        """The variables outside the block, in the order of `Record.visits`."""
+        return self.schedule.steps[VARIABLE::FIELDS][: self.schedule.sites]
 
 
 class Chains:
@@ -27,72 +66,54 @@ class Chains:
     Attributes:
         count: The number of chains.
         draws: The draws that each chain has recorded.
-        memoryless: Whether no walker has another for a neighbour, so that Gibbs draws are
+        memoryless: Whether no site has another for a neighbour, so that Gibbs draws are
             independent from the first sweep on.
-        tied: Whether some walker is tied to others, so that the chains may stick.
-        may_be_cut: Whether zeros or near-zeros join walkers, so that states may be out of reach.
+        tied: Whether some site is tied to others, so that the chains may stick.
+        may_be_cut: Whether zeros or near-zeros join sites, so that states may be out of reach.
     """
 
     def __init__(
-        self,
-        conditioned: Conditioned,
-        key: bytes,
-        count: int | None,
-        *,
-        block_cells: int,
-        dispersed: bool,
-        metropolis: bool,
+        self, transition: Transition, states: np.ndarray, streams: np.ndarray, visit_every: int = 8
     ):
-        graph, log_values, readers, block, constraints, sways = form_block(
-            conditioned.graph, block_cells
-        )
-        in_logs = len(log_values) > 0
-        self.factors = Factors(
-            graph.roots, graph.nodes, log_values if in_logs else graph.values, in_logs
-        )
-        self.schedule = lay_out(graph, readers, block, conditioned.targets)
-        self.metropolis, self.single_site = metropolis, not len(block)
-        self.sways, self.draws = sways, 0
-        strongest = max(sways.tolist())
-        self.memoryless = strongest == 0 and not metropolis
+        self.transition, self.schedule = transition, transition.schedule
+        self.count, self.draws = len(states), 0
+        strongest = transition.blocking.strongest
+        self.memoryless = strongest == 0 and not transition.metropolis
         self.tied, self.may_be_cut = strongest > TIE, strongest == math.inf
-        # Four chains all fall into the same one of two equal modes once in eight runs.
-        self.count = count = count or (16 if self.tied and not self.may_be_cut else 4)
-
-        streams = counters(key, count + 1)
-        if self.memoryless:
-            states = np.zeros((count, len(sways)), np.int64)
-        else:
-            states = _starts(conditioned.graph, streams[-1], count, dispersed)
-        if constraints.any():
-            repair(graph, constraints, states[0])
-            for state in states[1:]:
-                try:
-                    repair(graph, constraints, state)
-                except Declined:  # Only under zeros that join walkers, which fail the verdict.
-                    state[:] = states[0]
         sizes = self.schedule.steps[STATES::FIELDS].tolist()
         self.slots = sum([sizes[step] for step in self.schedule.targets.tolist()])
         self.record = Record(
             states,
-            streams[:count],
-            np.empty((len(conditioned.targets), count, 0), np.int32),
-            np.empty((count, 0, self.slots)),
-            np.zeros((count, sum(sizes[: self.schedule.walkers])), np.int64),
+            streams,
+            np.empty((len(self.schedule.targets), self.count, 0), np.int32),
+            np.empty((self.count, 0, self.slots)),
+            np.zeros((self.count, sum(sizes[: self.schedule.sites])), np.int32),
+            visit_every,
+            _NONE_HELD,
         )
         self._memos: dict[int, np.ndarray] = {}
 
     @property
     def work_a_draw(self) -> int:
         """About how many table cells are read to advance all the chains by one sweep."""
-        return self.count * (self.schedule.cost + 4 * len(self.schedule.targets))
+        return self.count * (1 + self.schedule.cost + 4 * len(self.schedule.targets))
 
     @property
     def bytes_a_draw(self) -> float:
         """The memory that one more draw of every chain takes."""
         return self.count * (4 * len(self.schedule.targets) + 8 * self.slots / GRAIN)
 
-    def advance(self, burn_in: int, draws: int, deadline: float) -> None:
+    @property
+    def visits_counted(self) -> int:
+        """The draws of each chain at which visits were counted."""
+        return -(-self.draws // self.record.visit_every)
+
+    @property
+    def visit_shares(self) -> np.ndarray:
+        """(chains, sites' slots) the share of its draws that each chain has spent in each state."""
+        return self.record.visits / self.visits_counted
+
+    def advance(self, burn_in: int, draws: int, deadline: float = math.inf) -> None:
         """Sweep `burn_in` times and record `draws` more; past the deadline, record only a few."""
         first, last = self.draws - (0 if self.memoryless else burn_in), self.draws + draws
         self._resize(last)
@@ -106,12 +127,32 @@ class Chains:
         self.draws = last
         self._resize(last)
 
+    def wander(self, sweeps: int, power: float = 1.0, held: np.ndarray = _NONE_HELD) -> None:
+        """Sweep before any draw is recorded: at a power, or with (chains, variables) some held."""
+        factors = self.transition.factors
+        if power != factors.power:
+            self.transition = self.transition._replace(factors=factors._replace(power=power))
+            self._memos.clear()
+        self.record = self.record._replace(held=held)
+        each = max(1, int(0.5 * WORK_A_SECOND / self.work_a_draw))
+        for first in range(-sweeps, 0, each):
+            self._sweep(first, min(first + each, 0))
+        self.record = self.record._replace(held=_NONE_HELD)
+
+    def forget(self) -> None:
+        """Drop the recorded draws, and go on from where the chains are."""
+        self.draws = 0
+        self.record.visits[:] = 0
+        self._resize(0)
+
     def _sweep(self, first: int, last: int) -> None:
+        _, factors, schedule, metropolis = self.transition
+
         def run(group: slice) -> None:
             if group.start not in self._memos:
-                self._memos[group.start] = np.zeros(self.schedule.memo_cells)
-            model = self.factors, self.schedule, self.record, self._memos[group.start]
-            sweep(*model, self.metropolis, group.start, group.stop, first, last)
+                self._memos[group.start] = np.zeros(schedule.memo_cells)
+            model = factors, schedule, self.record, self._memos[group.start]
+            sweep(*model, metropolis, group.start, group.stop, first, last)
 
         if (last - first) * self.work_a_draw < _WORK_FOR_THREADS:
             run(slice(0, self.count))
@@ -119,7 +160,7 @@ class Chains:
             parallel_map(run, blocks(self.count, -(-self.count // thread_count())))
 
     def _resize(self, draws: int) -> None:
-        states, streams, old_codes, old_counts, visits = self.record
+        old_codes, old_counts = self.record.codes, self.record.partial_counts
         if draws == old_codes.shape[2]:
             return
         codes = np.empty((len(old_codes), self.count, draws), np.int32)
@@ -128,7 +169,35 @@ class Chains:
             rows = -(-self.draws // GRAIN)
             codes[..., : self.draws] = old_codes[..., : self.draws]
             partial_counts[:, :rows] = old_counts[:, :rows]
-        self.record = Record(states, streams, codes, partial_counts, visits)
+        self.record = self.record._replace(codes=codes, partial_counts=partial_counts)
+
+
+def start_chains(
+    conditioned: Conditioned,
+    key: bytes,
+    count: int | None,
+    *,
+    block_cells: int,
+    dispersed: bool,
+    metropolis: bool,
+) -> Chains:
+    """Chains at states that are possible: `count` of them, or as many as the graph calls for."""
+    blocking = form_block(conditioned.graph, block_cells)
+    # Four chains all fall into the same one of two equal modes once in eight runs.
+    count = count or (16 if TIE < blocking.strongest < math.inf else 4)
+    streams = counters(key, count + 1)
+    if blocking.strongest or metropolis:
+        states = _starts(conditioned.graph, streams[-1], count, dispersed)
+    else:
+        states = np.zeros((count, len(blocking.couplings)), np.int64)
+    if blocking.constraints.any():
+        repair(blocking.graph, blocking.constraints, states[0])
+        for state in states[1:]:
+            try:
+                repair(blocking.graph, blocking.constraints, state)
+            except Declined:  # Only under zeros that join sites, which fail the verdict.
+                state[:] = states[0]
+    return Chains(Transition.of(blocking, conditioned.targets, metropolis), states, streams[:count])
 
 
 def _starts(graph: FactorGraph, stream: np.uint64, count: int, dispersed: bool) -> np.ndarray:
@@ -139,7 +208,7 @@ def _starts(graph: FactorGraph, stream: np.uint64, count: int, dispersed: bool) 
     """
     variables = len(graph.sizes)
     codes = np.empty((variables, count), np.int32)
-    sample_forward(graph, _NO_VALUES, stream, np.arange(variables), codes, _NO_VALUES)
+    sample_forward(graph, NO_VALUES, stream, np.arange(variables), codes, NO_VALUES)
     states = codes.T.astype(np.int64, order="C")
     if dispersed:
         noise = counters(stream.tobytes(), count // 2 * variables).view(np.int64)

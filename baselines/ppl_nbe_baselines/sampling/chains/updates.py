@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import folded
 from ppl_nbe_baselines.inference.compiling import unsigned
+from ppl_nbe_baselines.inference.exponentials import quick_exp
 from ppl_nbe_baselines.inference.graph import NONE
 
 Candidates = tuple[int, int, int]
@@ -88,14 +89,14 @@ def weigh_by_tree(
 
 
 @folded
-def accumulate(memo: np.ndarray, row: int, count: int, in_logs: bool) -> None:
-    """Turn weights into a cumulative distribution."""
+def accumulate(memo: np.ndarray, row: int, count: int, in_logs: bool, power: float) -> None:
+    """Turn weights into a cumulative distribution; if they are logarithms, at a power."""
     high, total = -math.inf, 0.0
     for j in range(count if in_logs else 0):
         high = max(high, memo[row + j])
     for j in range(count):
         at = unsigned(row + j)
-        total += math.exp(memo[at] - high) if in_logs else memo[at]
+        total += quick_exp(power * (memo[at] - high)) if in_logs else memo[at]
         memo[at] = total
     for j in range(count - 1):
         memo[unsigned(row + j)] /= total
@@ -136,22 +137,22 @@ def add_partial_counts(
 
 @folded
 def enter_path(
-    nodes: np.ndarray, readings: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
+    nodes: np.ndarray, tree_uses: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
 ) -> int:
     """Note the first test of each variable on the way down from a test; return the leaf."""
     while node >= 0:
-        reading = unsigned(readings[unsigned(node)])
-        forks[reading] = node if forks[reading] == NONE else forks[reading]
+        use = unsigned(tree_uses[unsigned(node)])
+        forks[use] = node if forks[use] == NONE else forks[use]
         node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
     return ~node
 
 
 @folded
 def leave_path(
-    nodes: np.ndarray, readings: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
+    nodes: np.ndarray, tree_uses: np.ndarray, node: int, state: np.ndarray, forks: np.ndarray
 ) -> None:
     """Undo `enter_path`."""
     while node >= 0:
-        reading = unsigned(readings[unsigned(node)])
-        forks[reading] = NONE if forks[reading] == node else forks[reading]
+        use = unsigned(tree_uses[unsigned(node)])
+        forks[use] = NONE if forks[use] == node else forks[use]
         node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]

@@ -1,0 +1,297 @@
+"""Population annealing: importance sampling along a ladder of powers, with resampling.
+
+Particles start as uniform draws, which is the model to the power 0. At each rung they are weighed
+by the rise in power, resampled if their weights have become uneven, and moved by Gibbs sweeps.
+Those that descend from one start are a *family*. Families are nearly independent, so standard
+errors and the effective sample size are taken over them (Chan and Lai, 2013).
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_nbe.arguments import require_flag, require_whole
+from ppl_nbe.errors import Declined
+from ppl_nbe.limits import MAX_DRAW_BYTES
+from ppl_nbe.tables.splits import Seed
+from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, extremes, log_products, logarithms
+from ppl_nbe_baselines.inference.streams import counters
+from ppl_nbe_baselines.sampling.chains.blocks import TIE, form_block
+from ppl_nbe_baselines.sampling.chains.running import Chains, Transition
+from ppl_nbe_baselines.sampling.chains.scouts import in_words, scout
+from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, WeightedSampler
+from ppl_nbe_baselines.sampling.weights import Weighed, WeightedSums, too_uneven
+
+ANNEALING_BLOCK_CELLS = 2**20
+
+_FIRST_PARTICLES, _FIRST_RUNGS, _GROWTH = 128, 16, 4.0
+_SWEEPS_A_RUNG, _MEMO_CELLS = 2, 256
+_DEFAULT_WORK, _DEFAULT_STDERR = 8 * WORK_A_SECOND, 0.01
+_LOG_PENALTY = 12.0
+"""On the way, a zero counts as this far below its table's least positive value, in logs."""
+
+_COLDEST = 16.0
+"""The power that the search for a mode goes on to."""
+
+_SCOUTED_DRAWS, _CHUNK = 128, 256
+
+
+class Population(NamedTuple):
+    """Particles at the top of a ladder. The mean of their weights estimates the graph's sum.
+
+    Attributes:
+        states: (particles, variables), with each family's together.
+        families: (particles,) the start that each descends from.
+        spreads: (rungs,) the standard deviation of the log product at each power but the last.
+    """
+
+    states: np.ndarray
+    log_weights: np.ndarray
+    families: np.ndarray
+    ladder: np.ndarray
+    spreads: np.ndarray
+
+    def family_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each family begins, and the log of its weight."""
+        firsts = np.flatnonzero(np.diff(self.families, prepend=-1))
+        return firsts, np.logaddexp.reduceat(self.log_weights, firsts)
+
+    def even_ladder(self, rungs: int) -> np.ndarray:
+        """Powers from 0 to 1 between which the weights would vary equally."""
+        powers = self.ladder[: np.searchsorted(self.ladder, 1) + 1]
+        lengths = np.diff(powers) * (self.spreads[: len(powers) - 1] + 1e-6)
+        distances = np.concatenate([[0], lengths.cumsum()])
+        return np.interp(np.linspace(0, distances[-1], rungs + 1), distances, powers)
+
+
+class Annealer:
+    """The path from uniform draws to one graph, with a block of it summed out."""
+
+    def __init__(self, graph: FactorGraph, block_cells: int):
+        self.blocking = blocking = form_block(graph, block_cells)
+        graph, self.factors = blocking.graph, np.flatnonzero(blocking.drawn_by == NONE)
+        self.logs = blocking.log_values if len(blocking.log_values) else logarithms(graph.values)
+        floors = np.log(extremes(graph.starts, graph.values)[0]) - _LOG_PENALTY
+        self.soft_logs = np.where(
+            self.logs > -np.inf, self.logs, np.repeat(floors, np.diff(graph.starts))
+        )
+        self.soft = Transition.of(
+            blocking._replace(log_values=self.soft_logs), memo_cells=_MEMO_CELLS
+        )
+        self.log_start = blocking.log_constant + np.log(graph.sizes[self.soft.sites]).sum()
+        self.work_a_rung = 20 + _SWEEPS_A_RUNG * self.soft.schedule.cost + 4 * len(self.factors)
+
+    def climb(
+        self, count: int, ladder: np.ndarray, key: bytes, deadline: float
+    ) -> Population | None:
+        """Take `count` particles up a ladder; None if the time runs out."""
+        graph, rng = self.blocking.graph, np.random.default_rng(counters(key, 4))
+        states = rng.integers(graph.sizes, size=(count, len(graph.sizes)))
+        chains, families = (
+            Chains(self.soft, states, counters(key + b"chains", count)),
+            np.arange(count),
+        )
+        log_weights, spreads = np.full(count, self.log_start), []
+        for before, power in pairwise(ladder.tolist()):
+            if time.perf_counter() > deadline:
+                return None
+            products = log_products(graph, self.soft_logs, self.factors, states)
+            spreads.append(products.std())
+            log_weights += (power - before) * products
+            weights = np.exp(log_weights - log_weights.max())
+            if weights.sum() ** 2 < 0.7 * count * (weights @ weights):
+                chosen = _resampled(weights, count, rng)
+                states[:], families = states[chosen], families[chosen]
+                log_weights[:] = log_weights.max() + math.log(weights.mean())
+            chains.wander(_SWEEPS_A_RUNG, power)
+        log_weights[self.log_products(states) == -np.inf] = -np.inf
+        return Population(states, log_weights, families, ladder, np.array(spreads))
+
+    def log_products(self, states: np.ndarray) -> np.ndarray:
+        return log_products(self.blocking.graph, self.logs, self.factors, states)
+
+    def measure(self, population: Population, job: Job, key: bytes) -> WeightedSums:
+        """Run each particle on as a Gibbs chain for a few draws, and sum those up by family."""
+        import scipy.sparse
+
+        states, log_weights, families, ladder, _ = population
+        sums, alive = WeightedSums(job.estimand.cells), np.flatnonzero(log_weights > -np.inf)
+        if not job.estimand.variables or not len(alive):
+            totals = population.family_weights()[1]
+            sums.add_shares(np.zeros((len(totals), sums.offsets[-1])), totals, len(states))
+            return sums
+        transition = Transition.of(self.blocking, job.conditioned.targets, memo_cells=_MEMO_CELLS)
+        draws, families = min(max(2, len(ladder) // 8), 32), families[alive]
+        cuts = np.unique(np.searchsorted(families, families[::_CHUNK]))
+        for members, own in zip(
+            np.split(alive, cuts[1:]), np.split(families, cuts[1:]), strict=True
+        ):
+            chains = Chains(
+                transition, states[members], counters(key + own[:1].tobytes(), len(members))
+            )
+            chains.advance(0, draws)
+            _, firsts, rows = np.unique(own, return_index=True, return_inverse=True)
+            totals = np.logaddexp.reduceat(log_weights[members], firsts)
+            parts = np.exp(log_weights[members] - totals[rows])
+            averaging = scipy.sparse.csr_array((parts, (rows, np.arange(len(rows)))))
+            sums.add_shares(averaging @ _chain_shares(chains, job), totals, len(members))
+        sums.count = len(states)
+        return sums
+
+
+class AnnealedSampling(WeightedSampler):
+    """A population of Gibbs chains that is cooled from uniform draws to the model.
+
+    It weighs modes that a single chain cannot cross between, and estimates the partition function.
+    By default it runs in rounds, each four times the last and with its ladder spaced by what the
+    last one saw, until the checks pass and every standard error is at most 0.01, or for a few
+    seconds' work. `most_probable` cools further, with no block.
+
+    Args:
+        network: A `Network`, a `MarkovNetwork` or a pgmpy network.
+        particles, rungs: Give either, and a short first round is followed by one with so many
+            particles, 1,024 by default, and so many powers, 256 by default.
+        blocks, block_cells, seed, prune, prior_count, target_stderr, time_limit: As for `Gibbs`.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        particles: int | None = None,
+        rungs: int | None = None,
+        blocks: bool = True,
+        block_cells: int = ANNEALING_BLOCK_CELLS,
+        seed: Seed = None,
+        prune: bool = True,
+        prior_count: float | None = None,
+        target_stderr: float | None = None,
+        time_limit: float | None = None,
+    ):
+        self.particles = None if particles is None else require_whole("particles", particles, 2)
+        self.rungs = None if rungs is None else require_whole("rungs", rungs, 1, 10**7)
+        self.block_cells = require_whole("block_cells", block_cells, 1, 2**26) * require_flag(
+            "blocks", blocks
+        )
+        super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
+
+    def weigh(self, job: Job) -> Weighed:
+        require_possible(job.conditioned.graph)
+        annealer, result = Annealer(job.conditioned.graph, self.block_cells), None
+        goal = job.target_stderr or (0.0 if job.is_timed else _DEFAULT_STDERR)
+        for population, key in self._rounds(annealer, job):
+            sums = annealer.measure(population, job, key)
+            if not sums.total:
+                continue
+            result = Weighed(sums, False, too_uneven(sums), partial=not job.estimand.joint)
+            if not result.note:
+                result = self._scouted(result, annealer, population, job)
+                if result.largest_stderr <= goal and not (self.particles or self.rungs):
+                    break
+        if result is None:
+            raise Declined("no particle fitted the evidence in the end; use Gibbs or Exact")
+        return result
+
+    def best_state(self, job: Job) -> np.ndarray:
+        graph = job.conditioned.graph
+        require_possible(graph)
+        annealer, best, state = Annealer(graph, 0), -math.inf, None
+        for population, _ in self._rounds(annealer, job, cooling=True):
+            values = annealer.log_products(population.states)
+            if state is not None and values.max() == best > -math.inf and not job.is_timed:
+                break
+            if state is None or values.max() >= best:
+                best, state = values.max(), population.states[values.argmax()]
+        return made_possible(graph, np.array(state))
+
+    def _rounds(
+        self, annealer: Annealer, job: Job, cooling: bool = False
+    ) -> Iterator[tuple[Population, bytes]]:
+        """Ever larger populations and their keys, while the work and the time allow."""
+        most = MAX_DRAW_BYTES // (16 * len(annealer.blocking.couplings) + 64)
+        if (self.particles or 0) > most:
+            raise Declined(
+                f"{self.particles:,} particles are past the limit of {MAX_DRAW_BYTES:,} bytes"
+            )
+        budget = math.inf if job.is_timed else MOST_WORK if job.target_stderr else _DEFAULT_WORK
+        count, rungs, deadline = float(min(_FIRST_PARTICLES, most)), float(_FIRST_RUNGS), math.inf
+        ladder = np.linspace(0, 1, _FIRST_RUNGS + 1) ** 3
+        for number in range(64):
+            began, key = time.perf_counter(), job.key + bytes([number])
+            if cooling:
+                ladder = np.append(ladder, np.geomspace(1, _COLDEST, 4 + len(ladder) // 4)[1:])
+            if not (population := annealer.climb(int(count), ladder, key, deadline)):
+                return
+            yield population, key
+            if self.particles or self.rungs:
+                if number:
+                    return
+                count, rungs = self.particles or min(1024, most), self.rungs or 256
+            else:
+                work = count * rungs * annealer.work_a_rung
+                room = min(budget / work, 0.9 * job.seconds_left / (time.perf_counter() - began))
+                # Rather than leave too little for a round after this one, use all that is left.
+                growth = room if room < _GROWTH * (1 + _GROWTH) / 2 else _GROWTH
+                wider = min(growth if _is_even(population) else growth**0.35, most / count)
+                if growth < 1.2 or (wider < 1.2 and count == most and _is_even(population)):
+                    return
+                count, rungs, budget = count * wider, rungs * growth / wider, budget - growth * work
+            ladder, deadline = population.even_ladder(int(rungs)), job.deadline
+
+    def _scouted(
+        self, result: Weighed, annealer: Annealer, population: Population, job: Job
+    ) -> Weighed:
+        """The verdict once scouts have looked for a mode that the population lost on the way."""
+        if annealer.blocking.strongest <= TIE:
+            return result._replace(converged=True)
+        count, rng = (
+            max(128, len(population.states) // 32),
+            np.random.default_rng(counters(job.key, 4)),
+        )
+        weights = np.exp(population.log_weights - population.log_weights.max())
+        states = population.states[_resampled(weights, count, rng)]
+        chains = Chains(annealer.soft, states, counters(job.key + b"scouted", count), 1)
+        chains.advance(0, _SCOUTED_DRAWS, job.deadline)
+        report = scout(chains, job.conditioned.graph, job.key, job.deadline)
+        converged, note = in_words(report, job.conditioned, self.schema.names)
+        return result._replace(converged=converged, note=note, unseen=report.unseen(chains))
+
+
+def _is_even(population: Population) -> bool:
+    """Whether the ladder is long enough that more particles would do more than more rungs."""
+    totals = population.family_weights()[1]
+    if totals.max() == -np.inf:
+        return False
+    weights = np.exp(totals - totals.max())
+    return weights.sum() ** 2 > 0.25 * len(population.states) * (weights @ weights)
+
+
+def _resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling: `count` rising indices, each about as often as its weight asks."""
+    ends = weights.cumsum()
+    return np.searchsorted(ends, (np.arange(1, count + 1) - rng.random()) / count * ends[-1])
+
+
+def _chain_shares(chains: Chains, job: Job) -> Any:
+    """(chains, cells) each one's estimate from its few draws; sparse for a joint."""
+    import scipy.sparse
+
+    if job.estimand.joint:
+        cells = job.estimand.cells_of(chains.record.codes)[0]
+        rows, shape = np.indices(cells.shape)[0].ravel(), (chains.count, *job.estimand.cells)
+        return scipy.sparse.csr_array(
+            (np.full(cells.size, 1 / chains.draws), (rows, cells.ravel())), shape
+        )
+    cumulative, lasts = (
+        chains.record.partial_counts[:, 0] / chains.draws,
+        np.cumsum(job.estimand.sizes) - 1,
+    )
+    cumulative[:, lasts] = 1
+    shares = np.diff(cumulative, axis=1, prepend=0)
+    shares[:, lasts[:-1] + 1] = cumulative[:, lasts[:-1] + 1]
+    return shares.clip(min=0)
