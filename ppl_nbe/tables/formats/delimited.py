@@ -30,8 +30,9 @@ def read_delimited(data: bytes, options: ReadOptions, notes: list[str]) -> Grid:
     header, width, first = find_layout(_rows(data, separator, skipped), options.header, notes)
     rows = (row for row in _rows(data, separator, skipped) if row.number >= first)
     regular = max(skipped, default=0) < first and _by_arrow(data, separator, width, first)
-    quotes_text = data.startswith(b'"') and b'"NA"' not in data
-    return Grid(header, regular or text_columns(rows, width), separator, quotes_text)
+    columns = regular or text_columns(rows, width)
+    quoted = data.startswith(b'"') and data.count(b'"') >= data.count(b"\n") + 2 * width
+    return Grid(header, columns, separator, quoted and b'"NA"' not in data)
 
 
 def _separator(data: bytes, skipped: Collection[int]) -> str:

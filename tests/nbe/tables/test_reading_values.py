@@ -139,6 +139,7 @@ def test_a_stray_code_is_a_word_wherever_it_is(table, place):
     "text",
     [
         "region,n\nNA,1\nEU,2\nAPAC,3\n",
+        '"region","n"\nNA,1\nEU,2\nAPAC,3\n',
         "region,n\nNA,1\nEurope,2\n,NA\n",
         "region,n\nNA,1\nEurope,\nAsia,3\n",
     ],
