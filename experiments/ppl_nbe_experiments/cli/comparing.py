@@ -67,8 +67,9 @@ def compare(
     rows: Annotated[int | None, Option(help="Test rows for each scenario and size.")] = None,
     seconds: Annotated[float | None, Option(help="Each engine's time for all its queries.")] = None,
     reference_seconds: Annotated[
-        float, Option(help="The time for estimating the answers that exact inference declines.")
-    ] = 60.0,
+        float | None,
+        Option(help="The time for estimating the answers that exact inference declines."),
+    ] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="The standard test rows.")] = None,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Take DATA as a catalogue name in this folder.")

@@ -56,7 +56,9 @@ def show(results: "Results", saved_in: Path | None) -> None:
         out.print(_subject(results.datasets.iloc[0], learned=len(results.models) > 0), style="bold")
         if len(results.models):
             print_rows(out, tables.models(results).text)
-    engines = (tables.engines if len(results.datasets) == 1 else tables.errors)(results)
+        engines = tables.engines(results, narrow=True)
+    else:
+        engines = tables.errors(results)
     if len(engines.text):
         print_rows(out, engines.text)
         out.print(_wrapped(engines.caption, out.width), style="dim")

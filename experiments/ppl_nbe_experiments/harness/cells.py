@@ -41,7 +41,7 @@ class Plan:
     budgets: Mapping[str, Budget] = field(default_factory=dict)
     samples: int = SAMPLES
     curves: bool = False
-    reference_seconds: float = references.REFERENCE_SECONDS
+    reference_seconds: float | None = None
     test_rows: int | None = None
 
     def estimator(self, name: str, seed: int) -> Any:
@@ -206,7 +206,8 @@ class _Planner:
             cell.gives = "reference"
         cell.reference = EXACT
         if model == TRUE_NETWORK or not all(each.reference for each in on_model):
-            seconds = self._plan.reference_seconds
+            default = references.REFERENCE_SECONDS["table" if self._truth is None else "model"]
+            seconds = self._plan.reference_seconds or default
             labels = self._labels | {"engine": f"the reference on {model}", "model": model}
             settings = {"reference_seconds": seconds, "without": without}
             task = partial(self._sitting(budget, without).estimate, seconds)

@@ -28,7 +28,6 @@ from ppl_nbe_experiments.harness.contestants import (
 from ppl_nbe_experiments.harness.gathering import gather, legend
 from ppl_nbe_experiments.harness.measuring import Budget, describe_error
 from ppl_nbe_experiments.harness.provenance import machine
-from ppl_nbe_experiments.harness.references import REFERENCE_SECONDS
 from ppl_nbe_experiments.harness.workload import Asking
 from ppl_nbe_experiments.report.results import Results
 from ppl_nbe_experiments.results.layout import POSED
@@ -63,7 +62,7 @@ def compare(
     full: bool = False,
     rows: int | None = None,
     seconds: float | None = None,
-    reference_seconds: float = REFERENCE_SECONDS,
+    reference_seconds: float | None = None,
     test: Any = None,
     categorical: Columns = None,
     continuous: Columns = None,
@@ -99,6 +98,7 @@ def compare(
             three of its Gibbs settings.
         rows, seconds: Each engine's `Budget`.
         reference_seconds: The time for estimating the answers that exact inference declines.
+            By default 60 on a model and 5 on a table.
         test: A table's standard test rows.
         categorical, continuous: A table's column types, as in `infer_schema`.
         curves: Whether to trace error against time. By default, for a model only.
@@ -119,7 +119,9 @@ def compare(
         samples,
         full,
         {limit: value for limit, value in limits.items() if value is not None},
-        require_positive("reference_seconds", reference_seconds),
+        None
+        if reference_seconds is None
+        else require_positive("reference_seconds", reference_seconds),
         curves,
     )
     plans, subjects = [], []
@@ -165,7 +167,7 @@ class _Choices:
     samples: int
     full: bool
     limits: dict[str, Any]
-    reference_seconds: float
+    reference_seconds: float | None
     curves: bool | None
 
     def plan_for(self, subject: Subject) -> Plan:
@@ -179,7 +181,7 @@ class _Choices:
 
         contestants = self._contestants(subject, posed)
         models = [each.on(not is_table).model for each in contestants]
-        wanted = [model for model in models if model == self.mixture[0]]
+        wanted = [model for model in models if model in (self.mixture[0], "tree-mixture")]
         wanted += ["tree-network"] * is_table + self.learners + ["marginal"] * is_table
         learners: dict[str, Any] = {model: (model, {}) for model in wanted}
         return Plan(

@@ -131,7 +131,7 @@ def default_names(known_network: bool, draws_rows: bool, full: bool) -> list[str
         return ["exact", "bp", "gibbs"]
     return [
         "nbe",
-        *["tree-mixture"] * (not known_network and hasattr(nbe, "TreeMixture")),
+        *["tree-mixture"] * (not known_network),
         *("pyro", "exact", "bp", "gibbs", "gibbs-1x1k"),
         *["gibbs-10x1k", "gibbs-10x10k"] * full,
         *["metropolis"] * known_network,

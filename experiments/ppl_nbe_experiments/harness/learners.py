@@ -20,7 +20,7 @@ from ppl_nbe_experiments.datasets.protocol import Fold
 _BUILT_IN: dict[str, Callable[[], Any]] = {
     "nbe": lambda: nbe.NBE(),
     "nbe-paper": lambda: nbe.NBE.paper(),
-    "tree-mixture": lambda: getattr(nbe, "TreeMixture")(),  # noqa: B009
+    "tree-mixture": lambda: nbe.TreeMixture(),
     "tree-network": lambda: bn.TreeNetwork(),
     "hill-climb": lambda: bn.HillClimbNetwork(),
     "marginal": lambda: bn.Marginals(),

@@ -30,8 +30,9 @@ from ppl_nbe_experiments.results.layout import (
     TRUE_NETWORK,
 )
 
-REFERENCE_SECONDS = 60.0
-"""The time for all the queries on one model that exact inference leaves unanswered."""
+REFERENCE_SECONDS = {"table": 5.0, "model": 60.0}
+"""The time for all the queries on one model that exact inference leaves unanswered. A table gets
+less, as its engines are judged by its test rows."""
 
 _SECONDS_A_QUERY = (0.25, 20.0)
 """The least and the most of that time that one query gets."""

@@ -46,7 +46,10 @@ def charts(results: Tables) -> Iterator[Chart]:
     else:
         makers = [learning_times, likelihoods, time_ratios, against_gibbs]
     for make in [error_against_time, accuracy_against_time, *makers, convergence]:
-        yield from make(results)
+        for chart in make(results):
+            # The paper's numbers mean something only beside the paper's datasets.
+            plain = re.sub(r"Figure \d: (.)", lambda match: match[1].upper(), chart.title)
+            yield chart if results.datasets["entry"].any() else chart._replace(title=plain)
 
 
 def models(results: Tables) -> Iterator[Chart]:
@@ -175,28 +178,33 @@ def error_against_time(results: Tables) -> Iterator[Chart]:
     totals = totals[~totals["dataset"].isin(results.curves["dataset"])]
     curves = results.curves.assign(queries=results.curves["queries"] - results.curves["failed"])
     rows = pd.DataFrame([row for part in (curves, totals) for row in part.to_dict("records")])
-    if rows.empty or rows["error"].isna().all():
+    if rows.empty or not _drawable(rows).any():
         return
     several = rows["dataset"].nunique() > 1
     scope = "Means over the datasets. " if several else ""
     yield _error_chart(results, rows, "error-against-time", "Error against time", scope)
     if several:
         for number, (dataset, part) in enumerate(curves.groupby("dataset", sort=False), 1):
-            if part["error"].notna().any():
+            if _drawable(part).any():
                 title = f"Error against time: {dataset}"
                 yield _error_chart(results, part, f"curves-{number}", title, "")
 
 
 def _error_chart(results: Tables, rows: pd.DataFrame, name: str, title: str, scope: str) -> Chart:
+    # An infinite error has no place on the axis, and counts as a query that got no answer.
+    rows = rows.assign(
+        failed=rows["failed"] + np.isinf(rows["error"]), error=rows["error"].replace(np.inf, np.nan)
+    )
     points = tallies.mean_errors(rows, ["task", "scenario", "engine", "effort"])
-    points = points.dropna(subset="error")
+    points = points[_drawable(points)]
     figure, parts = _by_scenario(results, points, sharey=points["task"].nunique() == 1)
-    for axes, part in parts:
-        for engine, line in part.groupby("engine", sort=False):
-            _curve(axes, line[np.isfinite(line["error"] + line["seconds_per_query"])], engine)
     for axes, part in parts:
         axes.set(xscale="log", yscale="log")
         axes.margins(0.1, 0.07)
+        for engine, line in part.groupby("engine", sort=False):
+            _curve(axes, line, engine)
+    for axes, part in parts:
+        _label_points(axes, part[part["effort"] != ""])
         log_axis(axes.xaxis, "time a query", duration)
         unit = glossary.error_unit(results, part["task"].iloc[0])
         log_axis(axes.yaxis, f"error: {unit}", _error_tick)
@@ -225,11 +233,29 @@ def _curve(axes: Any, points: pd.DataFrame, engine: str) -> None:
     for point, x, y in zip(points.itertuples(), seconds, error, strict=True):
         fill = "white" if point.failed + point.out_of_time else look["color"]
         axes.plot(x, y, ms=4.5 if point.effort else 8, mfc=fill, **look | {"label": None})
-        label = point.effort.partition("=")[2]
-        label = re.sub("000$", "k", re.sub("000000$", "M", label)) if label.isdigit() else label
-        place = {"xytext": (3, 3), "textcoords": "offset points", "fontsize": 7}
-        axes.annotate(label, (x, y), color=look["color"], **place)
     axes.plot([], [], **look)
+
+
+def _label_points(axes: Any, points: pd.DataFrame) -> None:
+    """Write each point's effort beside it. Those of one engine that would overlap share a label."""
+    (left, right), (bottom, top) = np.log([axes.get_xlim(), axes.get_ylim()])
+    near = np.array([0.07 * (right - left), 0.035 * (top - bottom)])
+    for engine, line in points.groupby("engine", sort=False):
+        labels: dict[tuple[float, float], list[str]] = {}
+        for point in line.itertuples():
+            place = point.seconds_per_query, max(point.error, ERROR_FLOOR)
+            taken = (each for each in labels if (abs(np.log(each) - np.log(place)) < near).all())
+            value = point.effort.partition("=")[2]
+            short = re.sub(r"^(\d+)000$", r"\1k", re.sub(r"^(\d+)000000$", r"\1M", value))
+            labels.setdefault(next(taken, place), []).append(short)
+        for place, values in labels.items():
+            text = ", ".join(values) if len(values) < 3 else f"{values[0]}–{values[-1]}"
+            offset = {"xytext": (4, 4), "textcoords": "offset points", "in_layout": False}
+            axes.annotate(text, place, color=style(engine)["color"], fontsize=7, **offset)
+
+
+def _drawable(rows: pd.DataFrame) -> pd.Series:
+    return np.isfinite(rows["error"] + rows["seconds_per_query"])
 
 
 def _error_tick(error: float) -> str:

@@ -9,7 +9,7 @@ from ppl_nbe_experiments.report.headline import headline
 from ppl_nbe_experiments.report.published import METHODS, beside_published, by_model
 from ppl_nbe_experiments.report.wording import count, figure, series, times
 from ppl_nbe_experiments.results.layout import ALL_SIZES, BEST_FOUND, ESTIMATED, FILE, TRUE_NETWORK
-from ppl_nbe_experiments.results.statistics import MIXTURES
+from ppl_nbe_experiments.results.statistics import MIXTURES, in_order
 from ppl_nbe_experiments.results.tables import Tables
 
 _LEVELS = {
@@ -18,7 +18,7 @@ _LEVELS = {
     "same": "gave the same answers as {}",
     "equal": "was as accurate as {}",
     "tie": "could not be told apart from {} on these rows",
-    "close": "erred about as much as {}",
+    "close": "did not differ significantly from {}",
     "ahead": "was ahead of {} in one run",
     "behind": "was behind {} in one run",
 }
@@ -56,27 +56,32 @@ def _standing(pairs: pd.DataFrame, who: str) -> str:
             elif row.get("by_error"):
                 level = "close"
         levels.setdefault(level, []).append(row[who])
-    return "; ".join(text.format(series(levels[k])) for k, text in _LEVELS.items() if k in levels)
+    clauses = [text.format(series(levels[key])) for key, text in _LEVELS.items() if key in levels]
+    return "; ".join(clauses).replace("; was less accurate", "; less accurate")
 
 
 def _one_dataset_models(results: Tables) -> Iterator[str]:
-    pairs = results.model_pairs.query("baseline != model")
+    pairs = tallies.each_pair_once(results.model_pairs, "model")
     for baseline, rows in pairs.groupby("baseline", sort=False):
         test = count(results.datasets["test_rows"].iloc[0], "test row")
         yield f"As a model of the {test}, {baseline} {_standing(rows, 'model')}."
 
 
 def _one_dataset_engines(results: Tables) -> Iterator[str]:
-    pairs = tallies.leading(tallies.pooled_pairs(results)).query("baseline != engine")
-    parts = tallies.judged(results, pairs).groupby(["task", "scenario"], sort=False)
-    for (task, scenario), rows in parts:
-        basis = "error" if rows["by_error"].all() else "log probability"
-        standing = _standing(rows, "engine")
-        yield (
-            f"{glossary.title(results, task, scenario)}"
-            + (f", by {basis}: {rows['baseline'].iloc[0]} {standing}. " if standing else ". ")
-            + _speed(rows.dropna(subset="time_ratio").sort_values("time_ratio"))
-        ).strip()
+    pairs = tallies.pooled_pairs(results).query("baseline != engine")
+    parts = tallies.judged(results, pairs).groupby(["baseline", "task", "scenario"], sort=False)
+    for (baseline, task, scenario), rows in parts:
+        # Equal answers are equal by either measure, so they need no sentence of their own.
+        by_error = rows["by_error"] & (rows["by_error"].all() | (rows["gap"] != 0))
+        standings = [
+            f"by {'error' if key else 'log probability'}: {baseline} {standing}."
+            for key, part in rows.groupby(by_error)
+            if (standing := _standing(part, "engine"))
+        ]
+        title = glossary.title(results, task, scenario)
+        speed = _speed(rows.dropna(subset="time_ratio").sort_values("time_ratio"))
+        opening = f"{title}, {' On its own model, '.join(standings)}" if standings else f"{title}."
+        yield f"{opening} {speed}".strip()
 
 
 def _speed(rows: pd.DataFrame) -> str:
@@ -142,18 +147,25 @@ def _study_engines(results: Tables) -> Iterator[str]:
     wins = wins[(wins["size"] == ALL_SIZES) & (wins["datasets"] > 0)]
     speeds = tallies.speed(results).set_index(["baseline", "engine", "task", "scenario"])
     rivals = wins.join(speeds["median"], on=speeds.index.names)
-    rivals = rivals[~rivals["engine"].isin(rivals["baseline"])]
+    rivals = tallies.each_pair_once(
+        in_order(rivals, [*results.pairs["baseline"].unique()]), "engine"
+    )
     parts = rivals.groupby(["task", "scenario", "baseline"], sort=False)
     for (task, scenario, baseline), rows in parts:
         beaten = (
-            f"{row.engine} on {row.wins} ({row.significant_wins}) of {row.datasets}"
-            for row in rows.itertuples()
+            f"{row.engine} on {row.wins} of {row.datasets} "
+            + (
+                f"({row.significant_wins})"
+                if n
+                else f"datasets ({row.significant_wins} significantly)"
+            )
+            for n, row in enumerate(rows.itertuples())
         )
         timed = rows.dropna(subset="median").sort_values("median").itertuples()
         paces = [f"{row.engine} {times(row.median)}" for row in timed]
         yield (
-            f"{glossary.title(results, task, scenario)}: {baseline} was more accurate "
-            f"(significantly so) than {series(beaten)} datasets."
+            f"{glossary.title(results, task, scenario)}: {baseline} was more accurate than "
+            f"{series(beaten)}."
             + (f" Median time over {baseline}'s: {series(paces)}." if paces else "")
         )
 

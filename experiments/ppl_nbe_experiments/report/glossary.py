@@ -40,12 +40,12 @@ METHODS = {
     "auto": Entry("#004488", "+", "Exact inference where it fits, else the best of the others"),
     "marginal": Entry("#999999", ".", "Every variable independent of the rest: the floor to beat"),
     "tree-network": Entry("#000000", "s", "A learned Bayesian network with decision trees"),
-    "hill-climb": Entry("#555555", "s", "A Bayesian network learned by pgmpy's hill climbing"),
+    "hill-climb": Entry("#555555", "s", "A Bayesian network learned by hill climbing"),
     "true-network": Entry("#555555", "s", "The network that the rows were drawn from"),
 }
 
-_OTHER_COLOURS = ("#7B3294", "#E7298A", "#1F78FF", "#8C510A", "#00A0B0", "#5E8C00", "#B2182B")
-_OTHER_MARKERS = "osD^vPX*<>p"
+_OTHER_COLOURS = ("#7B3294", "#E7298A", "#1F78FF", "#A6761D", "#00B4D8", "#7CB518", "#B2182B")
+_OTHER_MARKERS = "oPX*ph"
 
 TASKS = {
     "mar": "Marginals given the evidence. The error is {mar_error}",

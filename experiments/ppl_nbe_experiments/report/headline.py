@@ -28,9 +28,13 @@ def headline(results: Tables) -> str:
     return " ".join(sentences) or "No engine answered a query."
 
 
-def _best_model(results: Tables) -> Iterator[str]:
+def _test_scores(results: Tables) -> pd.DataFrame:
     scores = by_model(results, "test_log_likelihood")
-    scores = scores.drop(columns=TRUE_NETWORK, errors="ignore").dropna(how="all")
+    return scores.drop(columns=TRUE_NETWORK, errors="ignore").dropna(how="all")
+
+
+def _best_model(results: Tables) -> Iterator[str]:
+    scores = _test_scores(results)
     if len(scores) == 1 and len(ranked := scores.iloc[0].dropna().nlargest(2)) == 2:
         best, second = ranked.index
         pairs = results.model_pairs
@@ -54,16 +58,21 @@ def _fastest(results: Tables, totals: pd.DataFrame) -> Iterator[str]:
     means = rows.groupby(["engine", "dataset"])["seconds_per_query"].mean()
     seconds = means.groupby("engine").median().sort_values()
     if len(seconds):
-        (best, least), *others = seconds.items()
+        # Beside the fastest stand the next one, and the fastest on the most accurate model.
+        winners = pd.Series([row.idxmax() for _, row in _test_scores(results).iterrows()]).mode()
+        on_best = seconds.index.isin(rows.loc[rows["model"].isin(winners[:1]), "engine"])
+        named = seconds.index.isin([*seconds.index[:2], *seconds.index[on_best][:1]])
+        (best, least), *others = seconds[named].items()
         median = "a median " if len(results.datasets) > 1 else ""
         sentence = f"The fastest engine was {best}, at {median}{duration(least)} a query"
-        paces = [f"{name} took {duration(time)}" for name, time in others[:2]]
+        paces = [f"{name} took {duration(time)}" for name, time in others]
         yield sentence + (f"; {series(paces)}." if paces else ".")
 
 
 def _standings(results: Tables, task: str, totals: pd.DataFrame, brief: bool) -> Iterator[str]:
-    """Only engines that declined the fewest are ranked, so that none wins on easy queries."""
+    """Only those that missed the fewest queries are ranked, so none wins on the easy ones."""
     engines = tallies.mean_errors(totals, ["engine"]).dropna(subset="error")
+    engines = engines[engines["parts"] == engines["parts"].max()]
     rivals = engines[engines["failed"] == engines["failed"].min()].sort_values("error")
     if rivals.empty:
         return

@@ -23,6 +23,8 @@ from ppl_nbe_experiments.results.tables import Tables
 
 MARKS = "* marks a gap that a paired t-test finds significant at 0.05."
 
+CLOSE = 0.01
+
 _FOOTNOTES = {
     "[": "Brackets hold a 95% interval over queries and seeds.",
     "*": MARKS,
@@ -76,8 +78,12 @@ def models(results: Tables) -> Table:
     return Table("models", "Models", caption, rows, text, leading=True)
 
 
-def engines(results: Tables) -> Table:
-    table = _engines(results, results.totals.assign(size=ALL_SIZES), "engines", "Engines")
+def engines(results: Tables, narrow: bool = False) -> Table:
+    """`narrow` leaves out the errors' intervals where log probability takes their room."""
+    totals = results.totals.assign(size=ALL_SIZES)
+    if narrow and not tallies.by_error(results, totals).all():
+        totals = totals.assign(error_low=math.nan)
+    table = _engines(results, totals, "engines", "Engines")
     return table._replace(leading=True)
 
 
@@ -137,7 +143,7 @@ def errors(results: Tables) -> Table:
     keys = ["task", "scenario", "engine"]
     counts = totals.groupby(keys, sort=False)[["with_error", "estimated"]].sum()
     rows = _grouped(tallies.mean_errors(totals, keys).join(counts, keys), "task", "scenario")
-    rows["due"] = _due(rows)
+    rows["due"] = _due(rows).groupby([rows["task"], rows["scenario"]]).transform("max")
     columns: dict[str, Callable[[Any], str]] = {
         "queries": lambda row: _part(results, row),
         "engine": lambda row: row.engine,
@@ -146,9 +152,15 @@ def errors(results: Tables) -> Table:
         "time": lambda row: duration(row.seconds_per_query),
     }
     caption = f"Means over the datasets. error: {_error_meaning(results)} time: for one query."
-    if rows.loc[rows["scenario"] == POSED, "score"].notna().any():
+    if (rows["scenario"] == POSED).any():
+        close = results.queries[results.queries["error"] < CLOSE].groupby(keys).size()
+        rows = rows.join(close.rename("close"), keys).fillna({"close": 0})
+        columns[f"under {CLOSE}"] = lambda row: f"{row.close:,.0f}"
         columns["score"] = lambda row: fixed(row.score, ".1f")
-        caption += " score: 100 for the reference's marginals; 0 for uniform ones, or no answer."
+        caption += (
+            f" under {CLOSE}: the answers with so small an error. score: 100 for the reference's"
+            " marginals; 0 for uniform ones, or no answer."
+        )
     table = Table("errors", "Error and time", caption, rows, _text(rows, columns), leading=True)
     return _with_footnotes(table)
 
@@ -191,7 +203,7 @@ def table_2(results: Tables) -> Table:
             " A dataset is comparable if our product of marginals is within 2% of the paper's, "
             "and matches the paper if its identity is also “same”."
         )
-    title = "Table 2: the models' likelihoods"
+    title = "Table 2: the models' likelihoods" if results.datasets["entry"].any() else "Models"
     return Table("table-2", title, caption, rows.reset_index(), text.reset_index(), leading=True)
 
 

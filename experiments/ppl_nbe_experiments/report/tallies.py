@@ -64,6 +64,7 @@ def judged(results: Tables, pairs: pd.DataFrame) -> pd.DataFrame:
 def mean_errors(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Rows of `totals` or `curves`, pooled with equal weights: error, interval, time and counts.
 
+    `parts` counts the rows that have an error.
     The interval joins those of the rows. If some row has none, it is taken over the rows instead.
     """
     rows = rows.assign(
@@ -82,16 +83,22 @@ def mean_errors(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         with_interval(errors.mean(), reach)
         .join(groups[["seconds_per_query", "score", "mean_log_prob"]].mean())
         .join(groups[["queries", "failed", "out_of_time"]].sum())
+        .assign(parts=count)
         .reset_index()
     )
 
 
 def model_wins(results: Tables) -> pd.DataFrame:
     """For each baseline and other model: the datasets on which the baseline scored higher."""
-    pairs = results.model_pairs
+    return _wins(each_pair_once(results.model_pairs, "model"), ["baseline", "model"]).reset_index()
+
+
+def each_pair_once(pairs: pd.DataFrame, who: str) -> pd.DataFrame:
+    """Without a baseline against itself, or against an earlier baseline."""
     place = {name: place for place, name in enumerate(pairs["baseline"].unique())}
-    earlier = pairs["model"].map(place).astype(float) <= pairs["baseline"].map(place).astype(float)
-    return _wins(pairs[~earlier], ["baseline", "model"]).reset_index()
+    return pairs[
+        ~(pairs[who].map(place).astype(float) <= pairs["baseline"].map(place).astype(float))
+    ]
 
 
 def engine_wins(results: Tables) -> pd.DataFrame:

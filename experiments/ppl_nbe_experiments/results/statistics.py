@@ -40,9 +40,8 @@ def summarise_models(scores: pd.DataFrame) -> pd.DataFrame:
     return models.join(mean_and_stderr(scores, "log_likelihood", keys)["stderr"]).reset_index()
 
 
-def pair_models(scores: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+def pair_models(scores: pd.DataFrame, baselines: list[str]) -> pd.DataFrame:
     """Each model against each baseline, on the same test rows."""
-    baselines = _baselines(scores["model"].unique(), wanted)
     keys = ["dataset", "seed", "row"]
     paired = _against(baselines, scores, "model", keys, ["log_likelihood"])
     return paired_test(paired, "log_likelihood", ["dataset", "baseline", "model"]).reset_index()
@@ -123,12 +122,11 @@ def mean_and_stderr(frame: pd.DataFrame, value: str, keys: list[str]) -> pd.Data
     return result.assign(stderr=stderr, freedom=freedom)
 
 
-def pair_engines(queries: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
+def pair_engines(queries: pd.DataFrame, baselines: list[str]) -> pd.DataFrame:
     """Each engine against each baseline, on the queries that both answered.
 
     One test is of log probability. The other is of `error`, where that is known for most of them.
     """
-    baselines = _baselines(queries["engine"].unique(), [baseline] if baseline else [])
     answered = queries.assign(closeness=-queries["error"])[queries["status"] == ANSWERED]
     paired = _against(baselines, answered, "engine", _QUERY, ["log_prob", "closeness", "seconds"])
     paired = pd.concat([paired, paired.assign(size=ALL_SIZES)], ignore_index=True)
@@ -215,19 +213,24 @@ def count_failures(queries: pd.DataFrame) -> pd.DataFrame:
     return counts.reset_index().drop(columns="kind")
 
 
-def _baselines(present: Iterable[str], wanted: Sequence[str]) -> list[str]:
+def choose_baselines(present: Iterable[str], wanted: Sequence[str]) -> list[str]:
     """The first that is wanted; else the mixtures; else BP, which does every task; else any."""
     present = list(present)
     named, mixtures = ([name for name in names if name in present] for names in (wanted, MIXTURES))
     return named[:1] or mixtures or (["bp"] if "bp" in present else present[:1])
 
 
+def in_order(pairs: pd.DataFrame, baselines: list[str]) -> pd.DataFrame:
+    """The first baseline's rows first: a report leads with it."""
+    order = {name: place for place, name in enumerate(baselines)}
+    return pairs.sort_values("baseline", key=lambda column: column.map(order), kind="stable")
+
+
 def _against(
     baselines: list[str], frame: pd.DataFrame, who: str, keys: list[str], values: list[str]
 ) -> pd.DataFrame:
-    """Each row beside the row of each baseline that has the same keys, in the baselines' order."""
+    """Each row beside the row of each baseline that has the same keys."""
     names = {who: "baseline"} | {value: f"baseline_{value}" for value in values}
     theirs = frame.loc[frame[who].isin(baselines), [*keys, *names]].rename(columns=names)
-    paired = frame[list(dict.fromkeys([*keys, "row", *names]))].merge(theirs, on=keys)
-    order = {name: place for place, name in enumerate(baselines)}
-    return paired.sort_values("baseline", key=lambda column: column.map(order), kind="stable")
+    ours = frame[list(dict.fromkeys([*keys, "row", *names]))]
+    return in_order(ours.merge(theirs, on=keys), baselines)

@@ -55,24 +55,28 @@ class Tables:
         evidence: Sequence[pd.DataFrame] = (),
         baseline: str | None = None,
     ) -> Self:
-        """Summarise rows of scores and of queries. A failed cell is (dataset, method, reason)."""
+        """Summarise rows of scores, and each dataset's rows of queries.
+
+        A failed cell is (dataset, method, reason).
+        """
         tables = {"datasets": datasets}
         failures = [(dataset, method, FAILED, None, why) for dataset, method, why in failed_cells]
-        baseline_models = [baseline] if baseline else []
+        wanted = [baseline] if baseline else []
         if queries:
-            asked = pd.concat(queries, ignore_index=True)
-            failures += statistics.count_failures(asked).itertuples(index=False, name=None)
-            tables["curves"] = statistics.trace_curves(asked)
-            asked = asked[asked["effort"] == ""]
-            tables["summary"] = statistics.summarise_queries(asked)
-            tables["totals"] = statistics.summarise_queries(asked.assign(size=ALL_SIZES))
-            tables["pairs"] = statistics.pair_engines(asked, baseline)
-            tables["queries"] = _with_evidence(asked, evidence)
-            baseline_models += [*asked.loc[asked["engine"] == baseline, "model"].unique()]
+            models = {e: m for each in queries for e, m in _engines_and_models(each)}
+            baselines = statistics.choose_baselines(models, wanted)
+            wanted += [models[name] for name in wanted if name in models]
+            # A dataset at a time, since a study's pairs of queries would not fit in memory at once.
+            parts = [_summaries(each, baselines) for each in queries]
+            tables |= {name: _stacked([part[name] for part in parts]) for name in parts[0]}
+            tables["pairs"] = statistics.in_order(tables["pairs"], baselines)
+            tables["queries"] = _with_evidence(tables["queries"], evidence)
+            failures += tables["failures"].itertuples(index=False, name=None)
         if scores:
             scored = pd.concat(scores, ignore_index=True)
+            baselines = statistics.choose_baselines(scored["model"].unique(), wanted)
             tables["models"] = statistics.summarise_models(scored)
-            tables["model_pairs"] = statistics.pair_models(scored, baseline_models)
+            tables["model_pairs"] = statistics.pair_models(scored, baselines)
         tables["failures"] = pd.DataFrame(failures, columns=COLUMNS["failures"])
         tables["failures"] = tables["failures"].astype({"queries": float})
         return cls(about, **{name: _laid_out(name, tables.get(name)) for name in COLUMNS})
@@ -121,6 +125,27 @@ _STORED = COLUMNS | {
 }
 
 
+def _engines_and_models(queries: pd.DataFrame) -> Iterable[tuple[str, str]]:
+    return queries[["engine", "model"]].drop_duplicates().itertuples(index=False, name=None)
+
+
+def _summaries(queries: pd.DataFrame, baselines: list[str]) -> dict[str, pd.DataFrame]:
+    """The tables of one dataset's queries. The points of curves are in two of them."""
+    plain = queries[queries["effort"] == ""]
+    return {
+        "curves": statistics.trace_curves(queries),
+        "failures": statistics.count_failures(queries),
+        "summary": statistics.summarise_queries(plain),
+        "totals": statistics.summarise_queries(plain.assign(size=ALL_SIZES)),
+        "pairs": statistics.pair_engines(plain, baselines),
+        "queries": plain.filter(COLUMNS["queries"]),
+    }
+
+
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+
+
 def _with_evidence(queries: pd.DataFrame, evidence: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """With the column `given`. It is categorical, so that each text is in memory once."""
     if not evidence or queries.empty:
@@ -157,6 +182,8 @@ def _laid_out(name: str, table: pd.DataFrame | None) -> pd.DataFrame:
 def _as_text(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
         return column.cat.remove_unused_categories()
+    if pd.api.types.is_string_dtype(column) and not column.hasnans:
+        return column.astype(str)
     return column.astype(object).where(column.notna(), "").astype(str)
 
 

@@ -23,7 +23,6 @@ from ppl_nbe_experiments.harness.contestants import (
 )
 from ppl_nbe_experiments.harness.learners import make_learner
 from ppl_nbe_experiments.harness.measuring import Budget
-from ppl_nbe_experiments.harness.references import REFERENCE_SECONDS
 from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, Asking, scenario_name
 
 Scenario = Annotated[str, BeforeValidator(scenario_name)]
@@ -116,7 +115,7 @@ class Study(_Section):
     queries: list[QueryPlan] = []
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     budget: BudgetPlan = BudgetPlan()
-    reference_seconds: Amount = REFERENCE_SECONDS
+    reference_seconds: Amount | None = None
     joint_cells: Count = JOINT_CELLS
     samples: Annotated[int, Field(ge=10)] = SAMPLES
     curves: bool = False

@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,7 +28,8 @@ def results():
 def test_every_default_engine_answers_every_query(results):
     summary = results.summary
     assert list(summary["engine"].unique()) == [
-        *("nbe", "pyro", "exact", "bp", "gibbs", "gibbs-1x1k", "weighting", "marginal")
+        *("nbe", "tree-mixture", "pyro", "exact", "bp", "gibbs", "gibbs-1x1k"),
+        *("weighting", "marginal"),
     ]
     due = 12 * summary["size"].where(summary["scenario"] == "single", 1)
     assert (summary["queries"] == due).all()
@@ -37,7 +39,7 @@ def test_every_default_engine_answers_every_query(results):
 
 def test_inference_error_is_against_the_engines_own_model(results):
     error = results.summary.groupby("engine")["error_vs_exact"].max()
-    assert error[["nbe", "exact", "marginal"]].max() == 0
+    assert error[["nbe", "tree-mixture", "exact", "marginal"]].max() == 0
     assert error["pyro"] < 1e-6
     assert 0 < error["gibbs"] < 0.1
 
@@ -61,7 +63,7 @@ def test_the_p_value_is_a_paired_t_test_on_each_rows_mean(results):
     pair = results.pairs.query("engine == 'exact' and scenario == 'single' and size == 3").iloc[0]
     assert pair["p_value"] == pytest.approx(ttest_rel(by_row["exact"], by_row["nbe"]).pvalue)
     assert pair["gap"] == pytest.approx((by_row["exact"] - by_row["nbe"]).mean())
-    assert set(results.pairs.query("engine == 'pyro'")["outcome"]) == {"tie"}
+    assert set(results.pairs.query("engine == 'pyro' and baseline == 'nbe'")["outcome"]) == {"tie"}
 
 
 def test_pooled_sizes_get_the_standard_error_of_their_own_mean(results):
@@ -73,6 +75,25 @@ def test_pooled_sizes_get_the_standard_error_of_their_own_mean(results):
     stderr = np.sqrt((sums**2).sum() * len(sums) / (len(sums) - 1)) / len(gaps)
     pair = results.pairs.query("engine == 'exact' and scenario == 'single' and size == 0").iloc[0]
     assert (pair["gap"], pair["gap_stderr"]) == pytest.approx((gaps.mean(), stderr))
+
+
+def test_two_engines_on_one_model_are_told_apart_by_their_error(results):
+    assert sum("gave the same answers as pyro" in each for each in results.findings) == 3
+    on_network = compare(clustered_table(), engines=["gibbs"], baseline="exact", rows=12, sizes=[2])
+    assert "by error: exact was more accurate than gibbs" in " ".join(on_network.findings)
+
+
+def test_wide_evidence_is_recorded_as_what_its_row_leaves_out():
+    codes = np.random.default_rng(0).integers(2, size=(100, 120))
+    options = {"scenarios": ["multiple", 0.5], "sizes": [2], "rows": 2, "categorical": "all"}
+    queries = compare(codes, engines=["marginal"], baseline="marginal", **options).queries
+    for query in queries.itertuples():
+        given = json.loads(query.given)
+        if query.scenario == "multiple":
+            assert sorted(given) == sorted(map(int, query.asked.split(",")))
+        else:
+            assert len(given) == 60
+            assert all(codes[query.row, int(name)] == state for name, state in given.items())
 
 
 def test_forward_sampling_is_set_against_each_gibbs_setting(results):
