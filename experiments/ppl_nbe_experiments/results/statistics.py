@@ -17,7 +17,7 @@ from ppl_nbe_experiments.results.layout import (
     QUERY,
 )
 
-MIXTURES = ("nbe", "nbe-paper", "tree-mixture")
+MIXTURES = ("nbe", "tree-mixture", "nbe-paper")
 """Unless a baseline is named, all the others are compared with each of these that runs."""
 
 SIGNIFICANCE = 0.05
