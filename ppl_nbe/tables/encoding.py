@@ -255,7 +255,7 @@ def _look_up(cells: np.ndarray, table: np.ndarray, empty: int, out: np.ndarray) 
     known = True
     for row in range(len(cells)):  # No branch depends on a cell: empty ones come at random.
         cell = cells[row]
-        whole = np.int64(cell if (cell >= 0) & (cell < len(table)) else 0)
+        whole = np.int64(cell if (cell >= 0) & (cell < len(table)) else len(table) - 1)
         code = table[np.uint64(whole)]
         known &= ((whole == cell) & (code >= 0)) | (cell != cell)
         out[row] = code + (cell != cell) * (empty - code)
