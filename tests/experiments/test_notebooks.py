@@ -40,11 +40,11 @@ def kernel():
     run_sync(manager.shutdown_kernel)(now=True)
 
 
-def run(path, kernel):
-    """The outputs of a notebook, run in its own folder with no names left from the last one."""
-    notebook = read(path)
-    setup = f"%reset -f\n%matplotlib inline\n__import__('os').chdir({str(path.parent)!r})"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(setup))
+def run(cells, folder, kernel):
+    """The outputs of some cells, run in a folder with no names left from the last notebook."""
+    setup = f"%reset -f\n%matplotlib inline\n__import__('os').chdir({str(folder)!r})"
+    notebook = nbformat.v4.new_notebook()
+    notebook.cells = [nbformat.v4.new_code_cell(setup), *cells]
     client = NotebookClient(notebook, km=kernel, timeout=600)
     try:
         client.execute()
@@ -54,13 +54,16 @@ def run(path, kernel):
 
 
 @each(LESSONS)
-def test_a_notebook_runs_and_draws(path, kernel):
-    assert any("image/png" in output.get("data", {}) for output in run(path, kernel))
+def test_a_notebook_draws_and_its_solution_s_assertions_hold(path, kernel):
+    lesson, solution = read(path).cells, read(FOLDER / "solutions" / path.name).cells
+    assert solution.pop(2).source == f"%%capture\n%run ../{path.name}"
+    run([*lesson, *solution], FOLDER, kernel)
+    outputs = [output for cell in lesson for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
-@each(SOLUTIONS)
-def test_a_solution_runs_and_its_assertions_hold(path, kernel):
-    assert run(path, kernel)
+def test_a_solution_runs_its_notebook_by_itself(kernel):
+    assert run(read(SOLUTIONS[0]).cells, SOLUTIONS[0].parent, kernel)
 
 
 @each(LESSONS + SOLUTIONS)
