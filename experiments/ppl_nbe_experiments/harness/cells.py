@@ -185,7 +185,7 @@ class _Planner:
         settings = self._asking(budget) | {
             "engine": engine_digest(contestant.factory, contestant.options),
             "options": dict(contestant.options),
-            "seed": None if contestant.reference else self._seed,
+            "seed": None if contestant.is_deterministic else self._seed,
             "without": list(without),
         }
         task = partial(self._sitting(budget, without).ask, contestant)

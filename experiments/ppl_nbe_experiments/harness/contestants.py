@@ -47,6 +47,12 @@ class Contestant:
         seeding = {"seed": seed} if "seed" in self.option_names() else {}
         return self.factory(model, **{**seeding, **self.options})
 
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether it is ours and takes no seed. A user's engine may draw numbers without one."""
+        is_ours = getattr(self.factory, "__module__", "").startswith("ppl_nbe")
+        return is_ours and "seed" not in self.option_names()
+
     def option_names(self) -> list[str]:
         """What the factory takes after the model; for a class with `**`, its parents' too."""
         names = []
@@ -91,8 +97,8 @@ def _exact_on(model: str) -> Callable[[str], Contestant]:
     return lambda name: Contestant(name, exact_engine, model, reference=True)
 
 
-_SWEEPS = ("draws", (10, 100, 1_000, 10_000))
-_DRAWS = ("draws", (100, 1_000, 10_000, 100_000))
+_DRAWS = ("draws", (10, 100, 1_000, 10_000))
+_MORE_DRAWS = ("draws", (100, 1_000, 10_000, 100_000))
 
 # Each entry is a function, so that only the engines in use are imported. Each also has a colour and
 # a line of legend in report/glossary.py.
@@ -103,12 +109,18 @@ _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
     "pyro": lambda name: Contestant(name, nbe.PyroEnumeration, "nbe"),
     "exact": lambda name: Contestant(name, bn.Exact, reference=True),
     "bp": lambda name: Contestant(name, bn.LoopyBP, dial=("max_iterations", (1, 2, 4, 16, 64))),
-    "gibbs": lambda name: Contestant(name, bn.Gibbs, dial=_SWEEPS),
+    "gibbs": lambda name: Contestant(name, bn.Gibbs, dial=_DRAWS),
     "gibbs-1x1k": _paper_gibbs("1x1k"),
     "gibbs-10x1k": _paper_gibbs("10x1k"),
     "gibbs-10x10k": _paper_gibbs("10x10k", row_share=0.1),
-    "metropolis": lambda name: Contestant(name, bn.MetropolisHastings, dial=_SWEEPS),
-    "weighting": lambda name: Contestant(name, bn.LikelihoodWeighting, dial=_DRAWS),
+    "metropolis": lambda name: Contestant(name, bn.MetropolisHastings, dial=_DRAWS),
+    "weighting": lambda name: Contestant(name, bn.LikelihoodWeighting, dial=_MORE_DRAWS),
+    "mean-field": lambda name: Contestant(name, bn.MeanField, dial=("restarts", (1, 16))),
+    "mini-buckets": lambda name: Contestant(name, bn.MiniBuckets, dial=("i_bound", (2, 4, 8))),
+    "importance": lambda name: Contestant(name, bn.ImportanceSampling, dial=_DRAWS),
+    "annealing": lambda name: Contestant(name, bn.AnnealedSampling, dial=("rungs", (10, 100))),
+    "toulbar2": lambda name: Contestant(name, bn.Toulbar2),
+    "auto": lambda name: Contestant(name, bn.Auto),
     "marginal": _exact_on("marginal"),
 }
 ENGINE_NAMES = tuple(_BUILT_IN)
@@ -128,7 +140,7 @@ def built_in(name: str) -> Contestant:
 def default_names(known_network: bool, draws_rows: bool, full: bool) -> list[str]:
     """The engines for a table, for queries drawn from a network's rows, or for a hard problem."""
     if known_network and not draws_rows:
-        return ["exact", "bp", "gibbs"]
+        return ["exact", "bp", "gibbs", "mean-field", "mini-buckets", "importance", "annealing"]
     return [
         "nbe",
         *["tree-mixture"] * (not known_network),

@@ -7,7 +7,6 @@ strongest engine, with a long budget. For MAP it is the best assignment that any
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,12 +81,8 @@ def estimate(
     if not whole:
         return listed(whole)
     limit = min(float(np.clip(seconds / len(whole), *_SECONDS_A_QUERY)), seconds)
-    contestant = Contestant("reference", strongest, options={"time_limit": limit})
+    contestant = Contestant("reference", bn.Auto, options={"time_limit": limit})
     return replace(bench, seed=_SEED).measure(contestant, whole, seconds)
-
-
-def strongest(model: Any, time_limit: float, seed: int) -> Any:
-    return bn.Gibbs(model, time_limit=time_limit, seed=seed)
 
 
 def with_errors(answers: pd.DataFrame, candidates: Sequence[pd.DataFrame]) -> pd.DataFrame:

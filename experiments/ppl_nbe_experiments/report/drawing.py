@@ -98,7 +98,7 @@ def legend(figure: Figure) -> Figure:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= zip(labels, handles, strict=True)
-    across = min(6, int(figure.get_figwidth() / 1.5))
+    across = min(7, int(figure.get_figwidth() / 1.45))
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=across, frameon=False
     )

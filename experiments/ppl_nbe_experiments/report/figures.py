@@ -26,7 +26,7 @@ from ppl_nbe_experiments.report.wording import duration, times
 from ppl_nbe_experiments.results.statistics import MIXTURES
 from ppl_nbe_experiments.results.tables import Tables
 
-ERROR_FLOOR = 1e-5
+ERROR_FLOOR = 1e-4
 """Smaller errors are drawn at this height on a logarithmic axis."""
 
 _RIVAL = "tree-network"
@@ -197,10 +197,10 @@ def _error_chart(results: Tables, rows: pd.DataFrame, name: str, title: str, sco
     )
     points = tallies.mean_errors(rows, ["task", "scenario", "engine", "effort"])
     points = points[_drawable(points)]
-    figure, parts = _by_scenario(results, points, sharey=points["task"].nunique() == 1)
+    figure, parts = _by_scenario(results, points, height=4.8, sharey=points["task"].nunique() == 1)
     for axes, part in parts:
         axes.set(xscale="log", yscale="log")
-        axes.margins(0.1, 0.07)
+        axes.margins(0.13, 0.06)
         for engine, line in part.groupby("engine", sort=False):
             _curve(axes, line, engine)
     for axes, part in parts:
@@ -211,6 +211,7 @@ def _error_chart(results: Tables, rows: pd.DataFrame, name: str, title: str, sco
     caption = (
         f"{scope}Down is more accurate, and left is faster. Bars are 95% intervals over queries and"
         " seeds. A hollow point declined some queries, or ran out of time."
+        f" Errors under {ERROR_FLOOR:g} are drawn there."
     )
     if (results.datasets["kind"] == "table").any():
         caption += " On a table, the error is from the reference on each engine's own model."

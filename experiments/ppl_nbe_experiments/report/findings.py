@@ -195,9 +195,10 @@ def _references(results: Tables) -> Iterator[str]:
             (BEST_FOUND, "the best assignment that any engine found, which is not proved the best"),
         ):
             if len(held := rows[rows["reference"] == kind].drop_duplicates(keys)):
-                due = count(len(rows.drop_duplicates(keys)), "query", "queries")
+                due = len(rows.drop_duplicates(keys))
+                where = "On" if len(held) == due else f"For {len(held):,} of {due:,} queries on"
                 yield (
-                    f"For {len(held):,} of {due} on {task.upper()}, the reference is {basis}."
+                    f"{where} {task.upper()}, the reference is {basis}."
                     + (_uncertainty(held["reference_uncertainty"]) if kind == ESTIMATED else "")
                 )
     off = queries.query("engine == 'exact' and reference == @FILE and error > 1e-3")

@@ -32,8 +32,8 @@ METHODS = {
     "gibbs-10x1k": Entry("#AA4499", "<", "The paper's Gibbs sampler: 10 chains of 1,000 draws"),
     "gibbs-10x10k": Entry("#CC6677", ">", "The paper's Gibbs sampler: 10 chains of 10,000 draws"),
     "metropolis": Entry("#999933", "h", "Single-site Metropolis-Hastings on the network"),
-    "mean-field": Entry("#44AA99", "d", "Mean field on the network; its PR is a lower bound"),
-    "mini-buckets": Entry("#117733", "H", "Weighted mini-buckets, which bound PR from above"),
+    "mean-field": Entry("#33BBEE", "d", "Mean field on the network; its PR is a lower bound"),
+    "mini-buckets": Entry("#6A3D9A", "H", "Weighted mini-buckets, which bound PR from above"),
     "importance": Entry("#DDAA33", "*", "Importance sampling from a mini-bucket proposal"),
     "annealing": Entry("#EE3377", "8", "Annealed sampling, which crosses between modes"),
     "toulbar2": Entry("#663333", "x", "toulbar2's branch and bound, for MAP only"),
@@ -44,7 +44,7 @@ METHODS = {
     "true-network": Entry("#555555", "s", "The network that the rows were drawn from"),
 }
 
-_OTHER_COLOURS = ("#7B3294", "#E7298A", "#1F78FF", "#A6761D", "#00B4D8", "#7CB518", "#B2182B")
+_OTHER_COLOURS = ("#117733", "#E7298A", "#1F78FF", "#A6761D", "#B07AE0", "#7CB518", "#B2182B")
 _OTHER_MARKERS = "oPX*ph"
 
 TASKS = {

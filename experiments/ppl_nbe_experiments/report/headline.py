@@ -91,7 +91,12 @@ def _standings(results: Tables, task: str, totals: pd.DataFrame, brief: bool) ->
         estimated = totals.loc[totals["engine"].isin(right["engine"]), "estimated"].any()
         verb = "matched the best answer known" if estimated else "made no error"
         clauses.append(f"{series(right['engine'])} {verb}")
-    if len(rest):
+    if brief and len(right) > 1 and len(quick := right.dropna(subset="seconds_per_query")):
+        first = next(quick.nsmallest(1, "seconds_per_query").itertuples())
+        clauses.append(
+            f"{first.engine} was the fastest of them, at {duration(first.seconds_per_query)}"
+        )
+    elif len(rest):
         best = figures(next(rest.itertuples()))
         clauses.append(f"the {'best of the rest' if clauses else 'most accurate'} was {best}")
     sentence = lead + "; ".join(clauses) + "."

@@ -9,7 +9,7 @@ from scipy.stats import ttest_rel
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments import Contestant, Dataset, compare
-from ppl_nbe_experiments.harness import learners, measuring, references
+from ppl_nbe_experiments.harness import learners, measuring
 from ppl_nbe_experiments.report.wording import times
 from small_problems import clustered_table, command, diamond
 
@@ -233,7 +233,7 @@ def test_a_network_too_large_for_any_reference_is_scored_by_log_probability(monk
         raise nbe.Declined("too large")
 
     monkeypatch.setattr(bn.Exact, "answer", decline)
-    monkeypatch.setattr(references, "strongest", lambda model, time_limit: bn.Exact(model))
+    monkeypatch.setattr(bn, "Auto", lambda model, time_limit: bn.Exact(model))
     results = compare(diamond(), engines=["bp"], samples=100, **QUICK)
     assert results.summary["error_vs_truth"].isna().all()
     assert results.summary["mean_log_prob"].notna().all()

@@ -9,15 +9,17 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from ppl_nbe_experiments import Results, compare, run_study
+from ppl_nbe_experiments import Contestant, Results, compare, run_study
 from ppl_nbe_experiments.cli.choices import parse_engines
 from ppl_nbe_experiments.harness import cells, provenance
+from ppl_nbe_experiments.report.tables import tables
 from ppl_nbe_experiments.studies import runner
 from ppl_nbe_experiments.studies.workers import Workers, local_workers
 from small_problems import clustered_table, diamond
@@ -183,6 +185,36 @@ def test_seeds_are_pooled(done, unbroken):
     assert len(steps) == 8
     once = unbroken.summary.query("dataset == 'two'")["queries"]
     assert results.summary["queries"].tolist() == (2 * once).tolist()
+
+
+POSED = """
+datasets = ["*.uai", { source = "diamond.bif", queries = [{ ask = "A", given = { D = "yes" } }] }]
+tasks = ["mar", "pr", "map"]
+seeds = [0, 1]
+baseline = "short"
+curves = true
+engines.exact = {}
+engines.short = { use = "weighting", options.draws = 20, dial.draws = [10] }
+"""
+
+
+def test_a_study_takes_posed_problems_stated_queries_and_tasks(fresh):
+    diamond().save(fresh / "posed.uai")
+    (fresh / "posed.uai.evid").write_text("1 3 1")
+    (fresh / "posed.uai.PR").write_text(f"PR {np.log10(diamond().joint()[:, :, :, 'yes'].sum())}")
+    (fresh / "study.toml").write_text(POSED)
+    results, steps = run_here(fresh)
+    assert steps.count("posed: asked exact") == 1
+    assert steps.count("posed: asked short") == 2
+    assert set(results.queries["given"]) == {'{"3": 1}', '{"D": "yes"}'}
+    assert set(results.curves["effort"]) == {"", "draws=10"}
+    short = Contestant("short", bn.LikelihoodWeighting, options={"draws": 20})
+    alone = compare(fresh / "posed.uai", engines=["exact", short], seed=[0, 1], curves=False)
+    columns = ["engine", "task", "seed", "error", "reference"]
+    within = results.queries.query("dataset == 'posed'")
+    pd.testing.assert_frame_equal(within[columns], alone.queries[columns])
+    errors = {table.name: table.text for table in tables(results)}["errors"]
+    assert errors.query("engine == 'exact'")["under 0.01"].tolist() == ["2"] * 6
 
 
 ENGINE = """
