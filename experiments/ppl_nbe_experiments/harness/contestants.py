@@ -9,6 +9,7 @@ from typing import Any
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe.errors import InputError, listing
+from ppl_nbe_experiments.harness.provenance import is_ours
 from ppl_nbe_experiments.harness.replies import METHODS
 from ppl_nbe_experiments.results.layout import TRUE_NETWORK
 
@@ -50,8 +51,7 @@ class Contestant:
     @property
     def is_deterministic(self) -> bool:
         """Whether it is ours and takes no seed. A user's engine may draw numbers without one."""
-        is_ours = getattr(self.factory, "__module__", "").startswith("ppl_nbe")
-        return is_ours and "seed" not in self.option_names()
+        return is_ours(self.factory) and "seed" not in self.option_names()
 
     def option_names(self) -> list[str]:
         """What the factory takes after the model; for a class with `**`, its parents' too."""

@@ -7,10 +7,13 @@ import platform
 import sys
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
+from pickle import PicklingError
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +22,7 @@ import joblib
 from ppl_nbe.runtime.threads import thread_count
 
 _PACKAGES = ("ppl-nbe", "numpy", "numba", "pandas", "scikit-learn", "pgmpy", "pyro-ppl", "torch")
+_OURS = ("ppl_nbe", "ppl_nbe_baselines", "ppl_nbe_experiments")
 _MEASURED = ("ppl_nbe", "ppl_nbe_baselines", "ppl_nbe_experiments.harness")
 
 
@@ -41,22 +45,33 @@ def code_digest() -> str:
 def engine_digest(factory: Callable[..., Any], options: Mapping[str, Any]) -> str:
     """A name that changes whenever the engine may have.
 
-    A user's engine is known by its options, and the source of its module and of the user's other
-    modules that this imports. One with no source file, or made at run time, is new every time.
+    A user's engine is known by its options, and by the source and plain constants of its module and
+    of the user's other modules that this imports. One that is made at run time is new every time.
     """
-    name, module = getattr(factory, "__qualname__", "<object>"), inspect.getmodule(factory)
-    if "<" in name or not (module and _source(module)):
-        return uuid.uuid4().hex
-    if module.__name__.startswith(_MEASURED):
-        return name
-    if getattr(module, name.partition(".")[0], None) is None:
-        return uuid.uuid4().hex
-    modules = [module]
-    for each in modules:
-        imported = map(inspect.getmodule, list(vars(each).values()))
-        modules += {other for other in imported if other and _is_users(other)} - {*modules}
-    sources = sorted(path.read_bytes() for each in modules if (path := _source(each)))
-    return f"{name} {joblib.hash((sources, sorted(options.items())))}"
+    name, module = getattr(factory, "__qualname__", ""), inspect.getmodule(factory)
+    with suppress(AttributeError, PicklingError, TypeError):
+        if module and _source(module) and attrgetter(name)(module) == factory:
+            if is_ours(factory):
+                return name
+            modules = [module]
+            for each in modules:
+                imported = map(inspect.getmodule, list(vars(each).values()))
+                modules += {other for other in imported if other and _is_users(other)} - {*modules}
+            return f"{name} {joblib.hash((sorted(map(_content, modules)), dict(options)))}"
+    return uuid.uuid4().hex
+
+
+def is_ours(factory: Callable[..., Any]) -> bool:
+    return str(getattr(factory, "__module__", "")).partition(".")[0] in _OURS
+
+
+def _content(module: ModuleType) -> str:
+    constants = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, int | float | str) and not name.startswith("__")
+    }
+    return repr(((path := _source(module)) and path.read_bytes(), constants))
 
 
 def _source(module: ModuleType | None) -> Path | None:
@@ -66,7 +81,7 @@ def _source(module: ModuleType | None) -> Path | None:
 
 def _is_users(module: Any) -> bool:
     path = _source(module)
-    if path is None or module.__name__.startswith("ppl_nbe"):
+    if path is None or module.__name__.partition(".")[0] in _OURS:
         return False
     return not any(path.is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix))
 

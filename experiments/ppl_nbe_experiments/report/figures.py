@@ -238,9 +238,15 @@ def _curve(axes: Any, points: pd.DataFrame, engine: str) -> None:
 
 
 def _label_points(axes: Any, points: pd.DataFrame) -> None:
-    """Write each point's effort beside it. Those of one engine that would overlap share a label."""
+    """Write each point's effort beside it. Those of one engine that would overlap share a label.
+
+    On the floor an engine's least effort alone is written, in a row of its own.
+    """
     (left, right), (bottom, top) = np.log([axes.get_xlim(), axes.get_ylim()])
     near = np.array([0.07 * (right - left), 0.035 * (top - bottom)])
+    floor = points[points["error"] <= ERROR_FLOOR]
+    rows = {engine: row for row, engine in enumerate(floor["engine"].unique())}
+    points = points.drop(floor.index[floor["engine"].duplicated()])
     for engine, line in points.groupby("engine", sort=False):
         labels: dict[tuple[float, float], list[str]] = {}
         for point in line.itertuples():
@@ -251,7 +257,8 @@ def _label_points(axes: Any, points: pd.DataFrame) -> None:
             labels.setdefault(next(taken, place), []).append(short)
         for place, values in labels.items():
             text = ", ".join(values) if len(values) < 3 else f"{values[0]}–{values[-1]}"
-            offset = {"xytext": (4, 4), "textcoords": "offset points", "in_layout": False}
+            rise = 5 + 8 * rows[engine] if place[1] == ERROR_FLOOR else 4
+            offset = {"xytext": (4, rise), "textcoords": "offset points", "in_layout": False}
             axes.annotate(text, place, color=style(engine)["color"], fontsize=7, **offset)
 
 

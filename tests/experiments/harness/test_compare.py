@@ -161,6 +161,19 @@ def test_an_own_engines_faults_are_recorded_and_the_run_goes_on(form, reason):
     assert reason in results.failures["reason"].iloc[0]
 
 
+def test_engines_of_one_class_name_or_with_a_function_for_an_option_are_kept_apart():
+    forms = {"same": lambda answer: answer, "broken": lambda answer: None}
+    engines = {
+        name: Contestant("", Wrapped, options={"form": form}) for name, form in forms.items()
+    }
+    for name, base in {"exact twin": bn.Exact, "sampling twin": bn.LikelihoodWeighting}.items():
+        engines[name] = type("Wrapped", (base,), {"__module__": __name__})
+    results = compare(diamond(), engines={"bp": "bp", **engines}, rows=2, curves=False)
+    error = results.totals.groupby("engine")["error"].mean()
+    assert error["same"] == error["exact twin"] == 0 < error["sampling twin"]
+    assert list(results.failures["method"]) == ["broken"]
+
+
 def test_an_engine_that_cannot_be_built_fails_every_query():
     def broken(network):
         raise RuntimeError("no licence")
