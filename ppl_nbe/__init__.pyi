@@ -16,6 +16,8 @@ from .mixture.linked.model import LinkedMixture as LinkedMixture
 from .mixture.loading import load as load
 from .mixture.model import Mixture as Mixture
 from .probabilistic.enumeration import PyroEnumeration as PyroEnumeration
+from .probabilistic.linked import LinkedParameters as LinkedParameters
+from .probabilistic.linked import tree_mixture as tree_mixture
 from .probabilistic.model import Observations as Observations
 from .probabilistic.model import Parameters as Parameters
 from .probabilistic.model import naive_bayes as naive_bayes

@@ -29,6 +29,7 @@ from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe.tables.column_types import Columns, infer_schema
 from ppl_nbe.tables.encoding import Rows, as_fitted_frame, as_frame, encode, with_new_states
+from ppl_nbe.tables.labels import ROW_WEIGHT
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.weights import Weighting, as_row_counts
 
@@ -87,7 +88,8 @@ class TableEstimator(BaseEstimator):
         """Settle each column's type and shape, from the rows that may enter the parameters."""
         require_choice("missing", self.missing, "auto", "marginalize", "state")
         frame = as_frame(table)
-        weights = row_weights(sample_weight, len(frame))
+        given = frame.get(ROW_WEIGHT) if sample_weight is None else sample_weight
+        weights = row_weights(given, len(frame))
         if not weights.all():
             frame, weights = frame[weights > 0], weights[weights > 0]
         schema = infer_schema(frame, categorical=self.categorical, continuous=self.continuous)

@@ -1,7 +1,6 @@
 """Filling a table's empty cells, and leaving the rest of it as it was."""
 
 import datetime
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +12,11 @@ from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.queries.engine import require_possible
 from ppl_nbe.queries.query import Evidence
-from ppl_nbe.tables.encoding import UNOBSERVED, Rows, column_arrays, encode, match_columns
-from ppl_nbe.tables.labels import as_number
+from ppl_nbe.tables.encoding import UNOBSERVED, Rows, column_arrays, encode, is_gap, match_columns
 from ppl_nbe.tables.leaf_rows import fill_from_leaves, to_leaves
 from ppl_nbe.tables.numeric.cells import BLANK
 from ppl_nbe.tables.numeric.grid import Grid
-from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema
+from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
 
 
 def impute(
@@ -36,14 +34,16 @@ def impute(
     uncoded, unmeasured = rows.codes == UNOBSERVED, np.isnan(rows.values)
     require_possible(frame.index, _fill(engine, rows, rng) > -np.inf)
 
-    columns = list(column_arrays(frame))
-    for position, column in match_columns(schema, frame).items():
+    matched = match_columns(schema, frame)
+    others = set(range(frame.shape[1])) - set(matched.values())
+    columns = [c.copy() if i in others else c for i, c in enumerate(column_arrays(frame))]
+    for position, column in matched.items():
         variable, rank = schema.variables[position], schema.ranks[position]
         if isinstance(variable, Categorical):
-            gaps = _empty(columns[column], np.flatnonzero(uncoded[rank]))
+            gaps = _empty(variable, columns[column], np.flatnonzero(uncoded[rank]))
             guesses = guessable_states(variable).to_numpy().take(rows.codes[rank].take(gaps))
         else:
-            gaps = _empty(columns[column], np.flatnonzero(unmeasured[rank]))
+            gaps = _empty(variable, columns[column], np.flatnonzero(unmeasured[rank]))
             numbers = variable.grid.recorded(rows.values[rank].take(gaps))
             columns[column], guesses = _as_written(variable, columns[column], numbers)
         columns[column] = _with(columns[column], gaps, guesses)
@@ -105,14 +105,13 @@ def guessable_states(variable: Categorical) -> pd.Index:
     return variable.index.where(variable.index != MISSING, variable.states[0]).infer_objects()
 
 
-def _empty(cells: Any, unobserved: np.ndarray) -> np.ndarray:
+def _empty(variable: Variable, cells: Any, unobserved: np.ndarray) -> np.ndarray:
     """Those unobserved cells that hold nothing, or a mark such as "?". An unknown value stays."""
     chosen = cells.take(unobserved)
     empty = np.array(pd.isna(chosen))
     if not empty.all():
         positions, labels = pd.factorize(chosen[~empty])
-        marks = [(n := as_number(label)) is not None and math.isnan(n) for label in labels]
-        marks = [mark or label == MISSING for mark, label in zip(marks, labels, strict=True)]
+        marks = [label == MISSING or is_gap(variable, label) for label in labels]
         empty[~empty] = np.array(marks)[positions]
     return unobserved[empty]
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.runtime.destinations import require_model_destination
 from ppl_nbe.runtime.files import PathLike, replacing
 from ppl_nbe.tables.numeric.dates import Calendar
 from ppl_nbe.tables.numeric.grid import Grid
@@ -31,6 +32,7 @@ class Archive(NamedTuple):
 
 def write_archive(path: PathLike, archive: Archive) -> None:
     """Write a model file under exactly this name, atomically."""
+    require_model_destination(path)
     header = {
         "format": "ppl-nbe",
         "version": FORMAT_VERSION,

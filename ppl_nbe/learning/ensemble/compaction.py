@@ -15,13 +15,18 @@ _STATES_A_ROW = 3.5
 _ANCHOR, _WEIGHT_ANCHOR = 50.0, 20.0  # Imaginary rows: for each state, and for a weight.
 
 
+def lowest_weight(rows: TrainingSet) -> float:
+    """The weight of 5 rows, and of the heaviest two. No component of any model has less."""
+    return max(_LEAST_ROWS / rows.effective_size, 2 * rows.heaviest_share)
+
+
 def least_weight(rows: TrainingSet) -> float:
-    """The weight that a component must have: that of 5 to 10 rows, and of the heaviest two.
+    """The weight that a component of a plain mixture must have: that of 5 to 10 rows.
 
     A row is the easier to recognise the more categorical columns it has, and so needs more company.
     """
-    wanted = np.clip(len(rows.schema.categorical) / _STATES_A_ROW, _LEAST_ROWS, 2 * _LEAST_ROWS)
-    return max(float(wanted) / rows.effective_size, 2 * rows.heaviest_share)
+    wanted = min(len(rows.schema.categorical) / _STATES_A_ROW, 2 * _LEAST_ROWS)
+    return max(wanted / rows.effective_size, lowest_weight(rows))
 
 
 def most_in_a_run(rows: TrainingSet) -> int:

@@ -19,7 +19,7 @@ from ppl_nbe.runtime.jit import kernel
 Targets = tuple[np.ndarray, ...]
 """The tables that a component is pulled toward. One with a single column serves all components."""
 
-_ITERATIONS = 10
+_ITERATIONS, _PLAIN_ITERATIONS = 10, 2  # The last ones have no momentum, and undo any overshoot.
 _MOMENTUM = 1.3
 _FAINT = 1e-4  # A hold-out count that is too small to sway the tuning.
 
@@ -130,7 +130,7 @@ def _settle(
     The rows of `cells` are held, seen, each target, and room to work; of `totals`, held and seen.
     """
     held, seen, shares, moves = cells[0], cells[1], cells[-1], np.zeros(len(alpha))
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         chances, strength = 0.0, alpha.sum()
         for context in range(contexts):
             chances += totals[0, context] / (totals[1, context] + strength)
@@ -148,5 +148,7 @@ def _settle(
                 explained += shares[cell] * target[cell]
             aim = (alpha[t] * explained + pooling) / (chances + pooling / usual[t])
             move = np.log(aim / alpha[t])
-            moves[t] = move + (_MOMENTUM * moves[t] if move * moves[t] > 0 else 0.0)
+            if move * moves[t] > 0 and iteration < _ITERATIONS - _PLAIN_ITERATIONS:
+                move = min(max(move + _MOMENTUM * moves[t], -1.0), 1.0)
+            moves[t] = move
             alpha[t] = min(max(alpha[t] * np.exp(moves[t]), 1e-4), 1e5)

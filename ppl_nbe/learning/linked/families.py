@@ -1,4 +1,4 @@
-"""The E step under a graph. A complete row adds one table row for each variable, as it always did."""
+"""The E step under a graph. A complete row still adds one table row for each variable."""
 
 from dataclasses import replace
 
@@ -42,7 +42,7 @@ class Families:
         )
 
     def expect(self, model: Member) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each component's rows, its (table rows, components) counts, and the mean log likelihood."""
+        """Each component's rows, the (table rows, components) counts, and the rows' score."""
         if len(self._complete.members):
             (totals, counts, _), mean = em.expect(self._complete, Components.of_tables(*model[1:]))
             score = mean * self._complete.total_weight

@@ -176,7 +176,7 @@ def _leave_one_out(
 
 @kernel
 def _linear_gain(sample: Sample, child: int, parent: int, others: np.ndarray) -> float:
-    """A regression's gain from one more parent. Coarse counts miss most of a close or a faint one."""
+    """A regression's gain from one more parent. Coarse counts miss much of a numeric link."""
     size = len(others) + 2
     members, matrix = np.empty(size, np.int64), np.empty((size, size))
     members[:-2], members[-2], members[-1] = others, parent, child

@@ -1,4 +1,4 @@
-"""A numeric column given its parents: a bell curve on its rank scale, around a linear regression."""
+"""A numeric column given its parents: a bell curve on its rank scale, around a regression."""
 
 import numpy as np
 

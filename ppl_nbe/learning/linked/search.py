@@ -1,17 +1,18 @@
-"""Choose the parents and the size on hold-out rows, and average runs that each have their own graph.
+"""Choose the parents and the size on hold-out rows, and average runs, each with its own graph.
 
 Where links do not pay, the result is the very model that `NBE` would learn.
 """
 
 import copy
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble import averaging
-from ppl_nbe.learning.ensemble.compaction import least_weight, most_allowed
+from ppl_nbe.learning.ensemble.compaction import least_weight, lowest_weight, most_allowed
 from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.linked import member, structure
 from ppl_nbe.learning.linked.families import Families
@@ -26,18 +27,28 @@ _SIZES = (1, 4, 16, 32, 64, 128, 256)
 _SIZE_FOR_PARENTS = 4  # The size at which the parents are chosen.
 _FEWEST_RUNS, _MOST_RUNS = 4, 32
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000  # To learn links from, and distinct rows in one run.
-_PARAMETERS = 4e6, 24e6  # The model may have four for each of the table's cells, within these.
+_ROWS_FOR_CLIQUES = 150  # With fewer, a second parent learns which rows were there.
+_SAMPLE, _MOST_COPIES = 10_000, 0.1  # See `Trial.copies`.
+_PARAMETERS = 4e6, 24e6  # The model may have eight for each cell of 10,000 rows, within these.
 _TRIAL_WORK, _ALL_RUNS_WORK = 4e9, 4e10  # At an effort of 1, in the units of `Budget.work`.
 _THREADED_WORK = 3e7  # A shorter run is mostly Python, and threads would only queue for the GIL.
 
 
 class Trial(NamedTuple):
-    """Some runs with these most parents and components, and their average's hold-out score."""
+    """Some runs with these most parents and components, and how their average does.
+
+    Attributes:
+        copies: How much more of the training rows than of the hold-out rows a large sample from
+            the model would hold.
+        from_averaging: The part of the score by which the average is above its runs.
+    """
 
     parents: int
     size: int
     runs: int
     hold_out_score: float
+    copies: float
+    from_averaging: float
 
 
 class Budget(NamedTuple):
@@ -50,7 +61,7 @@ class Budget(NamedTuple):
 
     @property
     def parameters(self) -> float:
-        wanted = np.clip(4 * len(self.data) * len(self.data.schema), *_PARAMETERS)
+        wanted = np.clip(8 * min(len(self.data), 10_000) * len(self.data.schema), *_PARAMETERS)
         return min(wanted * max(self.effort, 1), MAX_PARAMETERS)
 
     @property
@@ -67,7 +78,7 @@ class Budget(NamedTuple):
         return max(1, int(min(wanted, affordable, room)))
 
     def work(self, size: int) -> float:
-        """The cost of a run in about nanoseconds. It is counted, not timed: a seed gives one model."""
+        """A run's cost in about nanoseconds. It is counted, not timed: a seed gives one model."""
         data, columns = self.data, len(self.data.schema)
         changes = min(3 * len(data.sparse.changes) / len(data.distinct), columns)
         gaps = (data.distinct.codes[:, :: 1 + len(data.distinct) // 1_000] < 0).mean()
@@ -87,20 +98,18 @@ def learn(
 ) -> tuple[list[Member] | Components, list[Trial]]:
     """The members of the average, or else a naive Bayes mixture; and what was tried."""
     untouched, trials = copy.deepcopy(rng), []
-    if max_parents and 1 < len(given.schema) <= MAX_LINKED_COLUMNS and len(given) >= _FEWEST_ROWS:
+    if 1 < len(given.schema) <= MAX_LINKED_COLUMNS and len(given) >= _FEWEST_ROWS:
         train, hold_out = given.hold_out(rng) if validation is None else (given, validation)
         with single_threaded_blas():
             search = Search(train, hold_out, effort, rng, max_components)
             chosen, trials = search.choose(max_parents), search.trials
-            rival = averaging.learn(train, hold_out, effort / 2, rng, False, max_components)[0]
-            trials.append(Trial(0, rival.size, 1, em.score(search.hold_out, rival)))
-            if chosen.hold_out_score > trials[-1].hold_out_score + search.tolerance:
+            if chosen.parents:
                 return search.average(chosen, train.join(hold_out) if refit else train), trials
     return averaging.learn(given, validation, effort, untouched, refit, max_components)[0], trials
 
 
 class Search:
-    """Trials on the training rows, each scored on the hold-out rows."""
+    """Trials on the training rows, each scored on the hold-out rows. The first has no links."""
 
     def __init__(
         self,
@@ -110,40 +119,57 @@ class Search:
         rng: np.random.Generator,
         most: int,
     ):
-        self.hold_out, self.trials = hold_out.at_most(_MOST_ROWS // 4, rng), list[Trial]()
         self._train, self._effort, self._rng, self._most = train, effort, rng, most
         self._marginals = Marginals.of(train)
         self._near = structure.shortlist(train, self._marginals, rng)
         self._table_rows = dict[int, float]()  # By the most parents.
-        self.tolerance = self._marginals.negligible / 2
+        self._tolerance = self._marginals.negligible / 2
+        self._judges = hold_out.at_most(_MOST_ROWS // 4, rng), train.at_most(1_000, rng)
+        plain = averaging.learn(train, hold_out, effort / 2, rng, False, most)[0]
+        self.trials = [self._judged(0, plain.size, lambda rows: [em.log_likelihoods(rows, plain)])]
 
     def choose(self, max_parents: int) -> Trial:
         """The fewest parents, and then the smallest size, that score about as well as any."""
+        if len(self._train) < _ROWS_FOR_CLIQUES:
+            max_parents = 1
         seed, table_rows = self._rng.integers(2**63), 2.0 * self._train.bounds[-1]
         budget = self._budget(self._train, table_rows)
         size = min(_SIZE_FOR_PARENTS, budget.largest_size)
         runs = min(budget.runs(size), _FEWEST_RUNS if budget.work(size) < _TRIAL_WORK / 40 else 2)
         for parents in sorted({min(count, max_parents) for count in _PARENTS}):
-            if self._try(parents, size, runs, seed) < parents or self._stalled(self.trials, 2):
+            if self._try(parents, size, runs, seed) < parents or self._stalled(self.trials[1:], 2):
                 break
-        parents, first = self._best(self.trials).parents, len(self.trials)
+        parents, first = self._best(self.trials[1:]).parents, len(self.trials)
 
         budget = self._budget(self._train, self._table_rows[parents])
         for size in sorted({min(size, budget.largest_size) for size in _SIZES}):
-            affordable = max(2, int(self._effort * _TRIAL_WORK / budget.work(size)))
-            self._try(parents, size, min(budget.runs(size), affordable, 2 * _FEWEST_RUNS), seed)
+            self._try_size(parents, size, seed)
             if self._stalled(self.trials[first:], 1 if size > 16 else 2):
                 break
-        return self._best(self.trials[first:])
+        else:  # The budget ran out first. Fewer parents may leave room for far more components.
+            fewer = max((count for count in self._table_rows if count < parents), default=parents)
+            roomier = self._budget(self._train, self._table_rows[fewer]).largest_size
+            if min(roomier, _SIZES[-1]) >= 2 * size:
+                self._try_size(fewer, min(roomier, _SIZES[-1]), seed)
+        return self._best([self.trials[0], *self.trials[first:], *self.trials[1:first]])
 
     def average(self, chosen: Trial, rows: TrainingSet) -> list[Member]:
-        """As many runs of the chosen kind as the budget allows. More rows bear more components."""
+        """As many runs of the chosen kind as pay and fit the budget. More rows bear more components."""
         budget = self._budget(rows, self._table_rows[chosen.parents])
         size = min(round(chosen.size * len(rows) / len(self._train)), budget.largest_size)
-        models = self._runs(
-            budget, Marginals.of(rows), chosen.parents, size, budget.runs(size), self._rng
+        # An average of n runs has about all but 1 / n of what averaging can gain.
+        paying = (
+            2 + int(2 * chosen.from_averaging / self._tolerance) if chosen.runs > 1 else math.inf
         )
+        runs = int(min(budget.runs(size), paying))
+        models = self._runs(budget, Marginals.of(rows), chosen.parents, size, runs, self._rng)
         return [model._replace(weights=model.weights / len(models)) for model in models]
+
+    def _try_size(self, parents: int, size: int, seed: int) -> None:
+        """With as many runs as the model would have, if those are few and quick."""
+        budget = self._budget(self._train, self._table_rows[parents])
+        affordable = max(2, int(self._effort * _TRIAL_WORK / budget.work(size)))
+        self._try(parents, size, min(budget.runs(size), affordable, 2 * _FEWEST_RUNS), seed)
 
     def _try(self, parents: int, size: int, runs: int, seed: int) -> int:
         """Add a trial, and return the most parents that it used.
@@ -153,11 +179,24 @@ class Search:
         budget = self._budget(self._train, self._table_rows.get(parents, self._train.bounds[-1]))
         rng = np.random.default_rng(seed)
         models = self._runs(budget, self._marginals, parents, size, runs, rng)
-        logs = [Families(self.hold_out, m.graph).log_likelihoods(m) for m in models]
-        score = np.average(np.logaddexp.reduce(logs), weights=self.hold_out.tally[1])
-        self.trials.append(Trial(parents, size, runs, float(score) - math.log(runs)))
+
+        def logs(rows: TrainingSet) -> list[np.ndarray]:
+            return [Families(rows, model.graph).log_likelihoods(model) for model in models]
+
+        self.trials.append(self._judged(parents, size, logs))
         self._table_rows[parents] = float(np.mean([len(m.probabilities) for m in models]))
         return max(model.graph.parents.shape[1] for model in models)
+
+    def _judged(
+        self, parents: int, size: int, logs: Callable[[TrainingSet], list[np.ndarray]]
+    ) -> Trial:
+        """`logs` gives each run's log likelihood for each of some distinct rows."""
+        held, trained = (np.array(logs(rows)) for rows in self._judges)
+        held_shares, trained_shares = (rows.tally[1] / rows.total_weight for rows in self._judges)
+        both = [np.logaddexp.reduce(each) - math.log(len(each)) for each in (held, trained)]
+        drawn = [-np.expm1(-_SAMPLE * np.exp(each)) for each in both]
+        score, copies = both[0] @ held_shares, drawn[1] @ trained_shares - drawn[0] @ held_shares
+        return Trial(parents, size, len(held), score, copies, score - np.mean(held @ held_shares))
 
     def _runs(
         self,
@@ -169,12 +208,13 @@ class Search:
         rng: np.random.Generator,
     ) -> list[Member]:
         largest_table = budget.parameters / len(self._near) / (2 * _FEWEST_RUNS)
-        # In its own run a component has twice the rows that `NBE` asks; in the average, over half.
-        company = max(2.0, 0.6 * budget.runs(size))
+        runs = budget.runs(size)
 
         def run(stream: np.random.Generator) -> Member:
             rows = budget.data.at_most(_MOST_ROWS, stream)
-            design = member.Design(parents, largest_table, size, company * least_weight(rows))
+            # A component needs company in its own run, and keeps only a share of its weight.
+            least = max(2 * least_weight(rows), runs * lowest_weight(budget.data))
+            design = member.Design(parents, largest_table, size, least)
             return member.run(rows, design, marginals, self._near, stream)
 
         with thread_limit(1 if budget.work(size) < _THREADED_WORK else None):
@@ -184,9 +224,11 @@ class Search:
         return Budget(rows, self._effort, most_allowed(rows, self._most), table_rows)
 
     def _best(self, trials: list[Trial]) -> Trial:
-        """The first that is about as good as any."""
+        """The first that is about as good as any, of those that do not give their rows away."""
+        allowed = max(_MOST_COPIES, self.trials[0].copies + 0.02)
+        trials = [trial for trial in trials if trial.copies <= allowed] or trials[:1]
         best = max(trial.hold_out_score for trial in trials)
-        return next(trial for trial in trials if trial.hold_out_score >= best - self.tolerance)
+        return next(trial for trial in trials if trial.hold_out_score >= best - self._tolerance)
 
     def _stalled(self, trials: list[Trial], times: int) -> bool:
         return self._best(trials) in trials[:-times]

@@ -18,13 +18,10 @@ from ppl_nbe.runtime.draws import pick
 
 _MOST_ROWS = 16_000
 _SHORTLIST = 24
-_SHORTLIST_STATES = 4
-_SHORTLIST_WORK = 1e11
-_UNCLUSTERED = 0.1
-_MOST_SUMMED = 64.0
-_THRESHOLD = 1.0
-_TABLE_ROWS = 2.0
-_LOW, _HIGH = 1024, 8192
+_SHORTLIST_WORK = 1e11  # Multiplications in finding it. Past them, rows are left out.
+_UNCLUSTERED = 0.25
+_LARGEST_TABLE = 1_024, 8_192  # With several parents: two table rows for each row, within these.
+_MOST_SUMMED = 64.0  # The entries of such a table that the gaps of an average row may leave open.
 
 
 class Clustered(NamedTuple):
@@ -71,7 +68,7 @@ def shortlist(data: TrainingSet, marginals: Marginals, rng: np.random.Generator)
     if count <= 2 * _SHORTLIST:
         return np.ones((count, count), bool)
     levels = coarser(parent_levels(marginals, np.full(len(marginals.ranked), 6), rng), marginals, 3)
-    wanted = []
+    wanted = []  # A column of two levels needs only one.
     for column in range(count):
         own = slice(*bounds[column : column + 2])
         commonest = np.argsort(-np.bincount(levels[own], marginals.probabilities[own, 0]))
@@ -144,7 +141,7 @@ def _sample(
         correlations,
         is_ranked,
         np.array([sizes, spans, 1 + gaps * (spans - 1)]),
-        np.array([min(largest_table, np.clip(_TABLE_ROWS * len(data), _LOW, _HIGH)), _MOST_SUMMED]),
-        _THRESHOLD + math.log(len(sizes)) / 4,
+        np.array([min(largest_table, np.clip(2 * len(data), *_LARGEST_TABLE)), _MOST_SUMMED]),
+        1 + math.log(len(sizes)) / 4,
     )
     return sample, levels

@@ -22,8 +22,12 @@ from ppl_nbe.runtime.jit import kernel
 
 _NEARBY = 0.4  # The distance on the rank scale over which a numeric column's cells share evidence.
 _NEARBY_ROWS = 3.0
-POOL = [0.3, 0.1, 1.0]
-INIT = [[0.3, 5, 5], [3, 3, 1, 1], [0.1, 30]]
+_COMPANY = 3, 12  # The rows that a distribution needs: the most in a small table.
+
+# The strengths to start from, for each target in turn: of a column of states, and of a numeric one.
+_FOR_LAYERS = (0.3, 5, 5), (0.3, 100, 100)
+_FOR_LEANINGS = (3, 3, 1, 1), (60, 3, 20, 1)
+_FOR_TABLES = (0.1, 30), (0.1, 600)
 
 
 class Tabulator:
@@ -32,6 +36,8 @@ class Tabulator:
     def __init__(self, graph: Graph, marginals: Marginals, counts: np.ndarray):
         """Start from the links in the (table rows, 1) counts of one component."""
         self._graph, self._marginals, self._layers = graph, marginals, layers_of(graph)
+        rows = counts.sum() / len(graph.sizes)
+        self._company = float(np.clip(1.5e5 / (rows * marginals.width), *_COMPANY))
         self._overall = marginals.probabilities[graph.slots]
         self._regressions = Regressions(graph, marginals, counts) if len(marginals.ranked) else None
         self._links, self.leanings = np.ones(len(counts)), np.ones_like(marginals.probabilities)
@@ -41,17 +47,13 @@ class Tabulator:
                 -np.diff(marginals.scores[start:stop]) / _NEARBY
             )
 
-        def initial(firsts: np.ndarray, strengths: list[float], pulled: list[int]) -> Smoothing:
-            each = np.tile(np.array(strengths, float), (len(firsts), 1))
-            each[np.ix_(np.isin(firsts, marginals.spans[:, 0]), pulled)] *= 20
-            return Smoothing(each)
+        def initial(firsts: np.ndarray, strengths: tuple[tuple[float, ...], ...]) -> Smoothing:
+            numeric = np.isin(firsts, marginals.spans[:, 0]).astype(int)
+            return Smoothing(np.array(strengths, float)[numeric])
 
-        firsts = marginals.bounds[:-1]
-        self._of_layers = [
-            initial(la.slots[la.offsets[:-1]], INIT[0], [1, 2]) for la in self._layers
-        ]
-        self._of_leanings = initial(firsts, INIT[1], [0, 2])
-        self._of_tables = initial(firsts, INIT[2], [1])
+        self._of_layers = [initial(la.slots[la.offsets[:-1]], _FOR_LAYERS) for la in self._layers]
+        self._of_leanings = initial(marginals.bounds[:-1], _FOR_LEANINGS)
+        self._of_tables = initial(marginals.bounds[:-1], _FOR_TABLES)
 
     def seeded(self, counts: np.ndarray, leanings: np.ndarray) -> np.ndarray:
         """Tables with the links in one component's counts, and each of these leanings."""
@@ -71,10 +73,10 @@ class Tabulator:
         if links:
             self._fit_links(base, seen, held, work)
         self._expected(base, seen, work)
-        targets = self._overall, work
+        targets, seen = (self._overall, work), _in_company(seen, graph.bounds, self._company)
         if held is not None:
             self._of_tables = self._of_tables.tuned(
-                graph.bounds, targets, seen, held, graph.offsets, POOL[2]
+                graph.bounds, targets, seen, held, graph.offsets, pooling=1.0
             )
         return self._of_tables.applied(graph.bounds, targets, seen, graph.offsets)
 
@@ -102,9 +104,7 @@ class Tabulator:
         )
         if held is not None:
             held = _as_if_seen(*without_leanings(held), centers)
-            self._of_leanings = self._of_leanings.tuned(
-                bounds, targets, counts, held, bounds, POOL[1]
-            )
+            self._of_leanings = self._of_leanings.tuned(bounds, targets, counts, held, bounds)
         self.leanings = self._of_leanings.applied(bounds, targets, counts, bounds) / centers
 
     def _fit_links(
@@ -119,6 +119,7 @@ class Tabulator:
         for number, layer in enumerate(self._layers):
             centers = [normalized(layer.pooled(chances * each), layer.bounds) for each in totals]
             counts = [layer.pooled(each) for each in pooled]
+            counts[0] = _in_company(counts[0], layer.bounds, self._company)
             targets = (
                 self._marginals.probabilities[layer.slots],
                 centers[0],
@@ -128,7 +129,7 @@ class Tabulator:
             if held is not None:
                 others = _as_if_seen(centers[1], counts[1], centers[0])
                 smoothing = smoothing.tuned(
-                    layer.bounds, targets, counts[0], others, layer.offsets, POOL[0]
+                    layer.bounds, targets, counts[0], others, layer.offsets, pooling=0.3
                 )
                 self._of_layers[number] = smoothing
             ratios = smoothing.applied(layer.bounds, targets, counts[0], layer.offsets) / centers[0]
@@ -216,6 +217,20 @@ def _totals(counts: np.ndarray, bounds: np.ndarray) -> np.ndarray:
             for c in range(counts.shape[1]):
                 totals[row, c] = totals[first, c]
     return totals
+
+
+@kernel
+def _in_company(counts: np.ndarray, bounds: np.ndarray, whole: float) -> np.ndarray:
+    """The counts, faded out in distributions of under `whole` rows, to nothing at 0.4 of that.
+
+    A table that one row had to itself would give that row's values away.
+    """
+    faded = _totals(counts, bounds)
+    for row in range(len(counts)):
+        for c in range(counts.shape[1]):
+            share = (faded[row, c] / whole - 0.4) / 0.6
+            faded[row, c] = counts[row, c] * min(max(share, 0.0), 1.0)
+    return faded
 
 
 @kernel

@@ -9,7 +9,7 @@ import ppl_nbe as nbe
 from ppl_nbe_experiments import find_entry, load_folds
 from small_problems import pair
 
-LEARNERS = ["NBE"]
+LEARNERS = ["NBE", "TreeMixture"]
 GAUSSIAN = [nbe.NBE.paper(random_state=0), nbe.NaiveBayesMixture(random_state=0)]
 
 

@@ -21,8 +21,14 @@ NBE_EXCEPTIONS = {
 
 @pytest.mark.filterwarnings("ignore::ppl_nbe.DataWarning")
 @parametrize_with_checks(
-    [nbe.NBE(effort=0.05), nbe.NBE.paper(), nbe.NaiveBayesMixture(), nbe.NaiveBayesClassifier()],
-    expected_failed_checks=lambda estimator: NBE_EXCEPTIONS if type(estimator) is nbe.NBE else {},
+    [
+        nbe.NBE(effort=0.05),
+        nbe.TreeMixture(effort=0.05),
+        nbe.NBE.paper(),
+        nbe.NaiveBayesMixture(),
+        nbe.NaiveBayesClassifier(),
+    ],
+    expected_failed_checks=lambda estimator: NBE_EXCEPTIONS if hasattr(estimator, "effort") else {},
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -20,7 +20,7 @@ def table():
     return table
 
 
-@pytest.fixture(scope="module", params=["NBE"])
+@pytest.fixture(scope="module", params=["NBE", "TreeMixture"])
 def model(request, table):
     return getattr(nbe, request.param)(random_state=0).fit(table).mixture_
 
