@@ -13,6 +13,7 @@ from scipy.stats import norm
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments.cli import main
+from random_linked import random_linked
 
 # Two components that `kind` all but reveals, so that answers can be worked out by hand.
 MIXTURE = nbe.Mixture(
@@ -96,6 +97,56 @@ def test_fit_shows_types_and_matches_the_library(run):
     assert nbe.load("t.npz").score(table) == expected.score(table)
 
 
+@pytest.mark.parametrize(
+    ("options", "linked"), [([], True), (["--max-parents", "1"], True), (["--model", "nbe"], False)]
+)
+def test_fit_learns_links_unless_told_not_to(run, options, linked):
+    rng = np.random.default_rng(0)
+    coins = rng.integers(2, size=(600, 8))
+    pd.DataFrame(np.hstack([coins, coins ^ (rng.random(coins.shape) < 0.05)])).add_prefix(
+        "c"
+    ).to_csv("t.csv", index=False)
+    out = run("fit", "t.csv", "--out", "m.npz", "--effort", "0.25", *options)
+    assert ("with links" in out) == isinstance(nbe.load("m.npz"), nbe.LinkedMixture) == linked
+
+
+def test_every_command_takes_a_mixture_with_links(run):
+    model = random_linked(0)
+    model.save("l.npz")
+    run("sample", "l.npz", "-n", "20", "--given", "c0=w", "--seed", "0", "--out", "rows.csv")
+    rows = nbe.read_table("rows.csv")
+    assert f"{model.score(rows):.6f}" in run("score", "l.npz", "rows.csv")
+    rows.assign(c0=None).to_csv("gaps.csv", index=False)
+    guesses = model.predict(rows, "c0").tolist()
+    assert [row[0] for row in cells(run("impute", "l.npz", "gaps.csv"), ",")[1:]] == guesses
+    predicted = cells(run("predict", "l.npz", "rows.csv", "--column", "c0"), ",")
+    assert [row[-2] for row in predicted[1:]] == guesses
+    assert model.links()["one"][0] in run("describe", "l.npz").partition("linked to")[2]
+    for engine, name in ("exact", "tree-mixture"), ("pyro", "pyro"):
+        answer = json.loads(run("query", "l.npz", "c1", "--engine", engine, "--json"))
+        assert answer["engine"] == name
+        assert answer["probabilities"] == pytest.approx(model.query("c1").table)
+
+
+@pytest.mark.parametrize("name", ["other.csv", "other.CSV.gz", "other.xlsx", "other.bif", "notes"])
+def test_a_model_is_never_saved_over_another_kind_of_file(run, tmp_path, name):
+    (tmp_path / name).write_text(DATA)
+    assert name in run("fit", "d.csv", "--out", name, fails=True)
+    for model in MIXTURE, random_linked(0):
+        with pytest.raises(nbe.InputError, match=name):
+            model.save(name)
+    assert (tmp_path / name).read_text() == DATA
+
+
+def test_a_model_replaces_a_model_and_not_a_user_s_arrays(run, network):
+    np.savez("arrays.npz", header=np.arange(3))
+    for model in MIXTURE, network:
+        with pytest.raises(nbe.InputError, match="not a model file"):
+            model.save("arrays.npz")
+    MIXTURE.save("n.npz")
+    assert nbe.load("n.npz").n_components == 2
+
+
 def test_a_dry_run_writes_nothing(run, tmp_path):
     assert "continuous" in run("fit", "d.csv", "--dry-run", "--out", "t.npz")
     assert not (tmp_path / "t.npz").exists()
@@ -139,11 +190,28 @@ def test_no_variable_means_every_marginal(run):
     assert [answer["variables"] for answer in answers] == [["kind"], ["size"]]
 
 
-@pytest.mark.parametrize("engine", ["exact", "bp", "weighting"])
+@pytest.mark.parametrize("engine", ["auto", "exact", "bp", "weighting", "mini-buckets"])
 def test_querying_a_network(run, network, engine):
     answer = json.loads(run("query", "n.npz", "A", "--given", "B=1", "--engine", engine, "--json"))
     margin = 4 * answer["stderr"][1] if answer["stderr"] else 1e-6
     assert answer["probabilities"][1] == pytest.approx(0.27 / 0.41, abs=margin)
+
+
+def test_the_other_tasks_on_a_mixture(run):
+    asked = "query", "m.npz", "--given", "code=8", "--task"
+    mode = json.loads(run(*asked, "map", "kind", "--json"))
+    assert (mode["variables"], mode["states"], mode["exact"]) == (["kind"], [B], True)
+    assert mode["log_probability"] == pytest.approx(np.log(0.15))
+    assert run(*asked, "MAP").splitlines()[2].split() == ["size", "10.25"]
+    assert json.loads(run(*asked, "pr", "--json"))["log"] == pytest.approx(np.log(0.2))
+
+
+def test_the_other_tasks_on_a_markov_network(run):
+    bn.MarkovNetwork.from_factors({(0, 1): [[1, 2], [5, 2]]}).save("g.uai")
+    asked = "query", "g.uai", "--given", "1=0", "--task"
+    assert f"{np.log(6):.6f}" in run(*asked, "pr")
+    assert f"{np.log(0.6):.6f}" in run(*asked, "probability")
+    assert json.loads(run(*asked, "map", "--json", "--time-limit", "5"))["states"] == [1]
 
 
 def test_an_evidence_file(run, network, tmp_path):
@@ -269,6 +337,11 @@ def test_no_command_overwrites_its_input(run, tmp_path, command):
     ("command", "cause"),
     [
         ("fit d.csv", "--out"),
+        ("fit d.csv --out new.csv", ".csv is for a table"),
+        ("fit d.csv --out t.npz --model nbe --max-parents 2", "cannot go with --max-parents"),
+        ("fit d.csv --out t.npz --model tree-mixture --recipe paper", "learns no links"),
+        ("query m.npz kind --task pr", "about the evidence alone"),
+        ("query n.npz A --engine bp --task pr --time-limit 1", "takes no --time-limit"),
         ("fit absent.csv --out t.npz", "No such file"),
         ("fit d.csv --out t.npz --weights kind", "must all be numbers"),
         ("query absent.npz kind", "No such file"),

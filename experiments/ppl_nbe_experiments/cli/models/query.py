@@ -132,7 +132,7 @@ def _engine(model: Any, name: str | None, seed: int, time_limit: float | None) -
             return own, model.engine
     from ppl_nbe_experiments.harness.contestants import ENGINE_NAMES, NETWORK, built_in
 
-    name = name or "exact"
+    name = name or "auto"
     if name not in ENGINE_NAMES or built_in(name).model != ("nbe" if mixture else NETWORK):
         others = (
             ["exact", "pyro"]
