@@ -98,6 +98,8 @@ def _standings(results: Tables, task: str, totals: pd.DataFrame, brief: bool) ->
         )
     elif len(rest):
         best = figures(next(rest.itertuples()))
+        if rest["error"].iloc[0] < 2 * totals["reference_uncertainty"].mean():
+            best += ", though the reference is too uncertain to show so small an error"
         clauses.append(f"the {'best of the rest' if clauses else 'most accurate'} was {best}")
     sentence = lead + "; ".join(clauses) + "."
     yield "T" + sentence[1:] if sentence.startswith("the most accurate") else sentence

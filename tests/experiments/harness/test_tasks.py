@@ -257,6 +257,8 @@ def test_where_exact_inference_declines_the_reference_is_estimated_and_marked(mo
         tables.engines(results).text.query("engine == 'Careless'")["error"].str.contains("‡").all()
     )
     assert any("Its own uncertainty is" in finding for finding in results.findings)
+    close = compare(GRID, engines=["gibbs"], tasks="mar", **PLAIN)
+    assert "the reference is too uncertain" in close.findings[0]
 
 
 def test_a_mean_error_never_rests_on_the_easy_queries_alone(monkeypatch):
