@@ -28,8 +28,8 @@ class TreeMixture(SelfTuningEstimator):
     Attributes:
         mixture_: A `LinkedMixture`; or, where links do not pay, the `Mixture` that `NBE` learns.
         n_components_: Its size.
-        history_: What was tried, with its score on hold-out rows. The first row, with no parents, is
-            the naive Bayes mixture.
+        history_: What was tried, with its score on hold-out rows. The first row, with no parents,
+            is the naive Bayes mixture.
 
     Examples:
         >>> import pandas as pd

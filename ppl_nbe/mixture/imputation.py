@@ -1,6 +1,7 @@
 """Filling a table's empty cells, and leaving the rest of it as it was."""
 
 import datetime
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.queries.engine import require_possible
 from ppl_nbe.queries.query import Evidence
 from ppl_nbe.tables.encoding import UNOBSERVED, Rows, column_arrays, encode, is_gap, match_columns
+from ppl_nbe.tables.labels import UNITS
 from ppl_nbe.tables.leaf_rows import fill_from_leaves, to_leaves
 from ppl_nbe.tables.numeric.cells import BLANK
 from ppl_nbe.tables.numeric.grid import Grid
@@ -82,7 +84,8 @@ def _as_written(variable: Continuous, cells: Any, numbers: np.ndarray) -> tuple[
         whole = is_integer_dtype(cells.dtype) or (
             variable.grid.is_whole and cells.dtype.kind == "O"
         )
-        return cells, replace(variable, grid=Grid(1)).values(numbers.round()) if whole else numbers
+        numbers = replace(variable, grid=Grid(1)).values(numbers.round()) if whole else numbers
+        return cells, _with_unit(cells, numbers) if cells.dtype.kind in "OU" else numbers
     known = pd.Series(cells).dropna()
     example = known.iloc[0] if len(known) else None
     if isinstance(example, str):
@@ -96,6 +99,15 @@ def _as_written(variable: Continuous, cells: Any, numbers: np.ndarray) -> tuple[
         guesses = guesses.convert_dtypes()
         return guesses.array.take(np.full(len(cells), -1), allow_fill=True), guesses.array
     return cells, guesses.to_numpy(None if guesses.dtype.kind in "if" else object)
+
+
+def _with_unit(cells: Any, numbers: np.ndarray) -> np.ndarray:
+    """Numbers with the currency or percent sign of a column's text, if it has one."""
+    units = (re.search(rf"(\d?)\s*([{UNITS}])", x) for x in cells[:1_000] if isinstance(x, str))
+    if not (unit := next(filter(None, units), None)):
+        return numbers
+    form = "{}{:.15g}" + unit[2] if unit[1] else "{}" + unit[2] + "{:.15g}"
+    return np.array([form.format("-" * (x < 0), abs(x)) for x in numbers.tolist()], object)
 
 
 def guessable_states(variable: Categorical) -> pd.Index:

@@ -28,7 +28,7 @@ class Families:
         present, weights = data.tally
         rows = data.distinct.take(present)
         self.graph, self.total_weight = graph, data.total_weight
-        self._is_gappy = gappy = (rows.codes < 0).any(axis=0)
+        self._is_gappy = gappy = rows.codes.min(axis=0) < 0
         self._gappy, self._gappy_weights = rows.codes[:, gappy].T.copy(), weights[gappy]
         whole = rows.take(np.flatnonzero(~gappy))
         whole = replace(whole, codes=graph.family_codes(whole.codes))

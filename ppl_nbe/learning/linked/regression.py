@@ -32,7 +32,7 @@ class Regressions:
         self._features = np.zeros((len(firsts), graph.parents.shape[1]))
         for child, start, stop in zip(ranked, self._starts, self._starts[1:], strict=False):
             parents, own = graph.parents_of(child), slice(start, stop)
-            levels = np.indices(graph.spans[parents]).reshape(len(parents), stop - start)
+            levels = np.indices(graph.spans[parents].tolist()).reshape(len(parents), stop - start)
             for place, (parent, level) in enumerate(zip(parents, levels, strict=True)):
                 if parent in ranked:
                     slots = slice(*graph.firsts[parent : parent + 2])

@@ -132,7 +132,7 @@ class Search:
         """The fewest parents, and then the smallest size, that score about as well as any."""
         if len(self._train) < _ROWS_FOR_CLIQUES:
             max_parents = 1
-        seed, table_rows = self._rng.integers(2**63), 2.0 * self._train.bounds[-1]
+        seed, table_rows = int(self._rng.integers(2**63)), 2.0 * self._train.bounds[-1]
         budget = self._budget(self._train, table_rows)
         size = min(_SIZE_FOR_PARENTS, budget.largest_size)
         runs = min(budget.runs(size), _FEWEST_RUNS if budget.work(size) < _TRIAL_WORK / 40 else 2)
@@ -154,7 +154,7 @@ class Search:
         return self._best([self.trials[0], *self.trials[first:], *self.trials[1:first]])
 
     def average(self, chosen: Trial, rows: TrainingSet) -> list[Member]:
-        """As many runs of the chosen kind as pay and fit the budget. More rows bear more components."""
+        """As many runs of the chosen kind as pay and fit. More rows bear more components."""
         budget = self._budget(rows, self._table_rows[chosen.parents])
         size = min(round(chosen.size * len(rows) / len(self._train)), budget.largest_size)
         # An average of n runs has about all but 1 / n of what averaging can gain.

@@ -59,7 +59,7 @@ def add_expected_counts(
     `counts` is laid out like the member's `logs`. A gap that nothing observed hangs on would add
     only what the tables already say, and is left out.
     """
-    v, sums = view(packed, scratch, np.int64(0)), new_sums(len(codes))
+    v, sums = view(packed, scratch, len(packed.order) - 1), new_sums(len(codes))
     soft, named = np.zeros(packed.firsts[-1]), np.zeros(codes.shape[1], np.bool_)
     for row in range(len(codes)):
         own = codes[row]

@@ -238,10 +238,17 @@ def test_no_component_stands_for_a_few_rows(fit, rows):
 
 @pytest.mark.parametrize("name", ["audiology", "soybean", "auto-imports", "credit-screening"])
 def test_training_rows_are_hard_to_tell_from_others(fit, data_folder, name):
-    table = pd.concat(load_folds(name, data_folder)[0]).sample(frac=1, random_state=0)
-    trained = np.arange(len(table)) < len(table) // 2
-    model = fit(table[trained])
-    assert roc_auc_score(trained, model.score_samples(table)) <= 0.75
-    drawn = model.sample(10_000, seed=0).astype(object).fillna(nbe.MISSING)
-    copied = pd.MultiIndex.from_frame(table.astype(object)).isin(pd.MultiIndex.from_frame(drawn))
-    assert copied[trained].mean() - copied[~trained].mean() <= 0.15
+    """Averaged over three halvings: with a hundred rows, one halving is good to only 0.04."""
+    whole, figures = pd.concat(load_folds(name, data_folder)[0]), []
+    for seed in range(3):
+        table, trained = whole.sample(frac=1, random_state=seed), np.arange(len(whole)) % 2 == 0
+        model = fit(table[trained], seed)
+        drawn = model.sample(10_000, seed=0).astype(object).fillna(nbe.MISSING)
+        copied = pd.MultiIndex.from_frame(table.astype(object)).isin(
+            pd.MultiIndex.from_frame(drawn)
+        )
+        auc = roc_auc_score(trained, model.score_samples(table))
+        figures.append((auc, copied[trained].mean() - copied[~trained].mean()))
+    auc, copies = np.mean(figures, axis=0)
+    assert auc <= 0.75
+    assert copies <= 0.15

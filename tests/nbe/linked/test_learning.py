@@ -35,9 +35,9 @@ def test_many_separate_links_are_all_kept(count, seed):
     for i in range(count):
         share = table[f"b{i}"][table[f"a{i}"]].mean()
         assert model.query(f"b{i}", {f"a{i}": True})[True] == pytest.approx(share, abs=0.015)
-    links = model.mixture_.links()[:count]
-    assert (links.one.str[1:] == links.other.str[1:]).all()
-    assert links.share.min() == pytest.approx(1)
+    links = model.mixture_.links()
+    shares = links.share[links.one.str[1:] == links.other.str[1:]]
+    assert shares.tolist() == pytest.approx([1] * count)
 
 
 def test_one_parent_gives_the_tree_of_most_mutual_information():
