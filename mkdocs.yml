@@ -11,6 +11,7 @@ nav:
   - mixtures.md
   - pyro.md
   - networks.md
+  - network-files.md
   - engines.md
   - diagnostics.md
   - comparisons.md

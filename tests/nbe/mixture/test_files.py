@@ -12,6 +12,10 @@ import ppl_nbe as nbe
 from random_mixtures import random_mixture
 
 VERSION_1 = Path(__file__).with_name("mixture-v1.npz")
+ANSWERS_V2 = {
+    "mixture": [0.8947994, 2.714298, 0.5380911, 0.8916114],
+    "linked": [0.9879933, 2.9219154, 0.5304886, 0.9958001],
+}
 
 
 def rewritten(path, **changes):
@@ -106,3 +110,15 @@ def test_a_failed_write_leaves_the_old_file(saved, monkeypatch):
         random_mixture(1).save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("kind", ["mixture", "linked"])
+def test_a_file_of_format_version_2_gives_the_answers_that_it_gave(kind):
+    model = nbe.load(VERSION_1.with_name(f"{kind}-v2.npz"))
+    answers = [
+        model.query("wet", {"rain": (0.1, None)})[True],
+        model.query("rain", {"day": ("2024-06-01", None)}).mean,
+        model.probability({"rain": 0}),
+        model.query("gauge", {"wet": False}).missing,
+    ]
+    assert answers == pytest.approx(ANSWERS_V2[kind], abs=1e-6)
