@@ -23,8 +23,13 @@ from ppl_nbe_experiments import find_entry
 SEEDS = {"credit-screening": 10, "hepatitis": 10, "adult": 1}
 
 
-def mixture(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
+def plain_mixture(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
     return nbe.NBE(continuous=numeric, categorical="all", random_state=0).fit(table).impute(table)
+
+
+def tree_mixture(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
+    model = nbe.TreeMixture(continuous=numeric, categorical="all", random_state=0)
+    return model.fit(table).impute(table)
 
 
 def mode_or_mean(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
@@ -74,7 +79,7 @@ def trials(name: str) -> pd.DataFrame:
     results = []
     for seed in range(SEEDS[name]):
         hidden = table.notna() & (np.random.default_rng(seed).random(table.shape) < 0.1)
-        for method in mixture, iterative_linear, iterative_forest, mode_or_mean:
+        for method in tree_mixture, plain_mixture, iterative_linear, iterative_forest, mode_or_mean:
             start = time.perf_counter()
             filled = method(table.mask(hidden), numeric)
             seconds = time.perf_counter() - start
@@ -88,7 +93,9 @@ def trials(name: str) -> pd.DataFrame:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    mixture(pd.DataFrame({"a": [0.5, 1.5, np.nan, 4.0], "b": list("xyxy")}), ["a"])  # Warm up.
+    small = pd.DataFrame({"a": [0.5, 1.5, np.nan, 4.0] * 20, "b": list("xyxy") * 20})
+    for method in tree_mixture, plain_mixture:  # Compile the kernels off the clock.
+        method(small.join(small, rsuffix="2"), ["a", "a2"])
     with nbe.thread_limit(1), threadpool_limits(1):
         results = pd.concat(map(trials, SEEDS))
     print(results.groupby(["table", "method"], sort=False).mean().round(3).to_string())

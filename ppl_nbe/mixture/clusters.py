@@ -1,8 +1,7 @@
 """A mixture as a few clusters that a person can read."""
 
-import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,6 @@ if TYPE_CHECKING:
 
 _SPECK = 0.005  # A merge that costs less than this, in nats, hides nothing worth reading.
 _FAINT = 0.02, 0.1  # A trait diverges by a tenth of its cluster's most, within these nats.
-_LINKED = (
-    "These clusters show only what the links leave unexplained. "
-    "A mixture without links (NBE, or fit --model nbe) puts it all in clusters."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,13 +28,11 @@ class Clusters:
         divergences: (clusters, variables) how far each variable's distribution in a cluster is from
             its overall one: the Kullback-Leibler divergence, in nats.
         traits: The variables to name for each cluster.
-        note: What a reader should know about them.
     """
 
     mixture: Mixture
     divergences: np.ndarray
     traits: int
-    note: str = ""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -80,12 +73,10 @@ class Clusters:
         return self.mixture.n_components
 
     def __repr__(self) -> str:
-        text = self.table.to_string(formatters={"size": "{:.1%}".format})
-        return f"{text}\n{self.note}" if self.note else text
+        return self.table.to_string(formatters={"size": "{:.1%}".format})
 
     def _repr_html_(self) -> str:
-        page = self.table.to_html(formatters={"size": "{:.1%}".format})
-        return f"{page}<p>{html.escape(self.note)}</p>" if self.note else page
+        return self.table.to_html(formatters={"size": "{:.1%}".format})
 
     def _telling(self) -> np.ndarray:
         return np.argsort(-self.divergences, axis=1, kind="stable")[:, : self.traits]
@@ -102,16 +93,14 @@ class Clusters:
         return self.mixture.leaves[position].trait(cluster, self.mixture.weights)
 
 
-def find_clusters(source: Any, max_clusters: int, traits: int, separation: float) -> Clusters:
+def find_clusters(mixture: Mixture, max_clusters: int, traits: int, separation: float) -> Clusters:
     """Merge the cheapest pairs of components until the rest are few, and distinct.
 
     Two clusters are distinct if the columns, summed, say at least `separation` nats about which
-    of them a row is in for each nat that there is to say. A component with links counts as its
-    marginals.
+    of them a row is in for each nat that there is to say.
     """
     require_whole("max_clusters", max_clusters)
     require_whole("traits", traits)
-    mixture = source.unlinked
     model = mixture.components.take(np.flatnonzero(mixture.weights))
     whole = pool(model, np.zeros(model.size, int))
     while model.size > 1:
@@ -126,9 +115,7 @@ def find_clusters(source: Any, max_clusters: int, traits: int, separation: float
         count = min(len(pairs.costs), max(1, (model.size - 4 * max_clusters) // 4))
         model = pool(model, pairs.labels(count, model.size))
     clusters = Mixture(mixture.schema, *model.heaviest_first().arrays)
-    return Clusters(
-        clusters, _divergences(clusters, whole), traits, _LINKED * (mixture is not source)
-    )
+    return Clusters(clusters, _divergences(clusters, whole), traits)
 
 
 def _divergences(clusters: Mixture, whole: Components) -> np.ndarray:

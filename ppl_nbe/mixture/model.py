@@ -104,9 +104,7 @@ class Mixture(Questions):
         """Each variable's P(x | c), in its own family."""
         return tuple(map(self._leaf, range(len(self.schema))))
 
-    @property
-    def unlinked(self) -> "Mixture":
-        """The naive Bayes mixture with each component's marginals: here, the model itself."""
+    def _plain(self) -> "Mixture":
         return self
 
     @property

@@ -194,13 +194,15 @@ class Questions:
     def describe(self, max_clusters: int = 8, traits: int = 3) -> "Clusters":
         """The model as a few clusters of similar components, and what sets each apart.
 
+        A mixture with links is first matched by one without, whose components are then clustered.
+
         Args:
             max_clusters: The most clusters to show.
             traits: The variables to name for each cluster.
         """
         from ppl_nbe.mixture.clusters import find_clusters
 
-        return find_clusters(self.engine.mixture, max_clusters, traits, separation=0.6)
+        return find_clusters(self.engine.mixture._plain(), max_clusters, traits, separation=0.6)
 
     def _summarize(
         self, frame: pd.DataFrame, out: np.ndarray, summary: Callable[[np.ndarray], np.ndarray]

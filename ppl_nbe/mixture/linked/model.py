@@ -124,6 +124,11 @@ class LinkedMixture(Questions):
             members.append(Member(Graph(schema.leaves.sizes, order, parents, levels), *parameters))
         return cls(schema, members)
 
+    def _plain(self) -> Mixture:
+        from ppl_nbe.learning.unlinking import without_links
+
+        return without_links(self)
+
     def _checked(self, member: Member) -> Member:
         graph, (weights, tables) = member.graph, (np.array(a, float, order="C") for a in member[1:])
         if self.schema.leaves.continuous or not np.array_equal(

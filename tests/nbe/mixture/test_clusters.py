@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
+from sklearn.metrics import adjusted_rand_score
 
 import ppl_nbe as nbe
 from ppl_nbe.mixture.merging import closest_pairs, pool
-from random_linked import random_linked
 from random_mixtures import full_joint, random_mixture
 
 
@@ -51,11 +52,10 @@ def test_an_averaged_model_shows_the_planted_groups():
     assert "<b>pet" in [label.get_text() for label in figure.axes[0].get_yticklabels()]
 
 
-def test_clusters_of_a_mixture_with_links_keep_its_marginals_and_say_what_they_leave_out():
-    model = random_linked(0)
-    clusters = model.describe(3)
-    for name in model.schema.names:
-        np.testing.assert_allclose(clusters.mixture.query(name).table, model.query(name).table)
-    assert "links leave unexplained" in repr(clusters)
-    assert "links" not in repr(model.unlinked.describe(3))
-    assert clusters.table["trait 1"].all()
+def test_links_do_not_hide_the_clusters():
+    iris = load_iris(as_frame=True).frame
+    model = nbe.TreeMixture(random_state=0).fit(iris).mixture_
+    clusters = model.describe(3).mixture
+    assert isinstance(model, nbe.LinkedMixture)
+    assert adjusted_rand_score(iris.target, clusters.predict(iris)) > 0.7
+    assert clusters.query("target").table == pytest.approx(model.query("target").table, abs=1e-3)

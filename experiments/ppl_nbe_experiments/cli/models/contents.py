@@ -58,7 +58,6 @@ def describe(
     table = found.table.assign(size=found.table["size"].map("{:.1%}".format)).reset_index()
     say_table(table.columns, table.itertuples(index=False))
     if hasattr(mixture, "links") and len(links := mixture.links()[:_SHOWN_LINKS]):
-        say(found.note)
         say("")
         rows = links.assign(share=links["share"].map("{:.0%}".format)).itertuples(index=False)
         say_table(["column", "linked to", "in this share of the model"], rows)

@@ -1,0 +1,35 @@
+"""A naive Bayes mixture that is close to one with links."""
+
+import numpy as np
+
+from ppl_nbe.learning.ensemble import averaging
+from ppl_nbe.learning.ensemble.repair import with_marginals
+from ppl_nbe.learning.ensemble.targets import Marginals
+from ppl_nbe.learning.training_set import TrainingSet
+from ppl_nbe.mixture.answers import NO_EVIDENCE
+from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.linked.model import LinkedMixture
+from ppl_nbe.mixture.model import Mixture
+from ppl_nbe.tables.leaf_rows import repeated
+
+_ROWS, _MOST_COMPONENTS = 4_000, 32
+
+
+def without_links(model: LinkedMixture) -> Mixture:
+    """Learned from a fixed sample of the model, and with its exact marginals.
+
+    Links explain much of what clusters would, so the model's own components may show none.
+    """
+    rng, rows = (
+        np.random.default_rng(0),
+        repeated(model.schema.leaves, NO_EVIDENCE.slots, {}, _ROWS),
+    )
+    model.engine.draw(rows, NO_EVIDENCE, rng)
+    data = TrainingSet.of_leaves(model.schema, rows, np.ones(_ROWS))
+    plain, _ = averaging.learn(data, None, 0.25, rng, True, _MOST_COMPONENTS)
+    overall = Components.of_tables(
+        np.ones(1), model.unlinked.probabilities @ model.weights[:, None]
+    )
+    return Mixture(
+        model.schema, *with_marginals(plain, Marginals.of(data)._replace(model=overall)).arrays
+    )
