@@ -183,31 +183,6 @@ def asia():
     )
 
 
-def narrow_mode(
-    seed, symptoms=40, *, prior=2e-5, sure=0.91, effect=0.0, causes=1, tests=(0.28, 0.2)
-):
-    """A rare cause that puts every symptom in state 0, and the evidence that makes it likely.
-
-    With two `causes`, it is both together. Each symptom also has up to three earlier ones as
-    parents, which change its probabilities by up to about `effect`, relatively.
-    """
-    rng = np.random.default_rng(seed)
-    each = prior ** (1 / causes)
-    tables = [bn.Table((), np.array([(1 - each) / 2, (1 - each) / 2, each]))] * causes
-    for symptom in range(symptoms):
-        earlier = causes + rng.permutation(symptom)[:3]
-        table = np.full((3,) * causes + (10,) * (len(earlier) + 1), 0.1)
-        table[(2,) * causes] = [sure] + [(1 - sure) / 9] * 9
-        table *= np.exp(effect * rng.uniform(-1, 1, table.shape))
-        parents = (*range(causes), *earlier.tolist())
-        tables.append(bn.Table(parents, table / table.sum(-1, keepdims=True)))
-    positive = np.array([tests[0]] + [tests[1]] * 9)
-    rows = np.column_stack([1 - positive, positive])
-    tables += [bn.Table((causes + symptom,), rows) for symptom in range(symptoms)]
-    network = bn.Network(schema_of([3] * causes + [10] * symptoms + [2] * symptoms), tuple(tables))
-    return network, dict.fromkeys(network.schema.names[-symptoms:], 1)
-
-
 def spin_glass(side, strength, seed=0):
     """A square grid whose couplings and fields are drawn at random."""
     rng, grid = np.random.default_rng(seed), ising(side, 1.0, 0.2)

@@ -124,7 +124,7 @@ class _Portfolio(WeightedSampler):
         if drawn and (drawn.converged or job.seconds_left <= 0):
             return drawn.shares()
         with suppress(Declined):
-            trial = self._gibbs.sample(job.within(2 * _TRIAL_SHARE))
+            trial = self._gibbs.sample(job.within(_TRIAL_SHARE)._replace(target_stderr=0.02))
             if all(each.converged for each in trial):
                 if max(each.stderr.max() for each in trial) <= _PRECISE:
                     return trial

@@ -8,7 +8,8 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
-from random_networks import narrow_mode, spin_glass, wide_tree_network
+from ppl_nbe_experiments.datasets.narrow_modes import narrow_mode
+from random_networks import spin_glass, wide_tree_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl_nbe.ConvergenceWarning")
 

@@ -37,8 +37,8 @@ class BeliefEngine(NetworkEngine):
     most_runs = MAX_BP_RUNS
 
     @abstractmethod
-    def _beliefs(self, graph: FactorGraph) -> tuple[np.ndarray, Verdict]:
-        """(slots,) each variable's belief, and how far to trust them."""
+    def _beliefs(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[np.ndarray, Verdict]:
+        """(slots,) the beliefs with some variables fixed at a state, and how far to trust them."""
 
     def answer(self, query: Query) -> Answer:
         variables = asked_variables(self.schema, query)
@@ -48,13 +48,13 @@ class BeliefEngine(NetworkEngine):
                 f"{type(self).__name__} needs {runs:,} runs for this joint and the limit is "
                 f"{self.most_runs:,}; ask for fewer variables, or for one configuration with at="
             )
-        whole, targets, *_ = self.condition(query.targets, query.evidence)
-        require_possible(whole)
-        offsets, verdicts = first_slots(whole.sizes), []
+        graph, numbers, *_ = self.condition(query.targets, query.evidence)
+        require_possible(graph)
+        targets, offsets, verdicts = numbers.tolist(), first_slots(graph.sizes), []
 
-        def chain_rule(graph: FactorGraph, depth: int) -> np.ndarray:
-            """The joint of the targets from `depth` on, in a graph that holds the earlier ones."""
-            beliefs, verdict = self._beliefs(graph)
+        def chain_rule(fixed: dict[int, int]) -> np.ndarray:
+            """The joint of the targets that come after the fixed ones, given those."""
+            depth, (beliefs, verdict) = len(fixed), self._beliefs(graph, fixed)
             verdicts.append(verdict)
             target, first = targets[depth], 0 if query.at is None else query.at[depth]
             belief = beliefs[offsets[target] + first :][: shape[depth]]
@@ -62,18 +62,22 @@ class BeliefEngine(NetworkEngine):
                 return belief
             table = np.zeros(shape[depth:])
             for index in np.flatnonzero(belief > 1e-200).tolist():
-                only = np.arange(whole.sizes[target]) == first + index
                 with suppress(ImpossibleEvidence):
-                    rest = chain_rule(with_unaries(graph, target[None], only), depth + 1)
-                    table[index] = belief[index] * rest
+                    table[index] = belief[index] * chain_rule(fixed | {target: first + index})
             return table if query.at is not None else table / (table.sum() or 1)
 
-        table = chain_rule(whole, 0)
+        table = chain_rule({})
         exact, converged, note = min(verdicts, key=lambda each: trust(*each[:2]))
         return Answer(variables, table, exact, converged, None, note)
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         graph, numbers, *_ = self.condition(targets, evidence)
         require_possible(graph)
-        beliefs, (exact, converged, note) = self._beliefs(graph)
+        beliefs, (exact, converged, note) = self._beliefs(graph, {})
         return self._marginals(targets, graph, numbers, beliefs, exact, converged, note)
+
+
+def fixing(graph: FactorGraph, fixed: dict[int, int]) -> FactorGraph:
+    """The graph with factors that allow some variables only one state."""
+    allowed = [np.arange(graph.sizes[variable]) == code for variable, code in fixed.items()]
+    return with_unaries(graph, np.array(list(fixed)), np.concatenate(allowed)) if fixed else graph

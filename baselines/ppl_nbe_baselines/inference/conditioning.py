@@ -26,8 +26,8 @@ from ppl_nbe_baselines.inference.graph import (
     log_weights,
     logarithms,
 )
-from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology, sort_parts
-from ppl_nbe_baselines.inference.restriction import restrict
+from ppl_nbe_baselines.inference.relevance import RELEVANT, SEPARATED, Topology
+from ppl_nbe_baselines.inference.restriction import conditioned_graph
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network, as_network
 
@@ -102,18 +102,22 @@ class NetworkEngine(Engine):
             free[topology.owners[evidence.slots]] = False
             wanted = np.flatnonzero(free)
         weighted, weights = self._weights(evidence)
-        relevance, separated = sort_parts(graph, topology, evidence.slots, weighted, wanted, whole)
-        arguments = graph, topology.order, relevance
-        kept, numbers, log_constant = restrict(*arguments, RELEVANT, weights, self.table_cells)
-        if separated and log_constant > -math.inf:
-            dropped, _, log_dropped = restrict(*arguments, SEPARATED, weights, self.table_cells)
-            if log_dropped == -math.inf:
-                raise ImpossibleEvidence
-            require_possible(dropped)
+        arguments = (
+            graph,
+            topology,
+            evidence.slots,
+            weighted,
+            weights,
+            wanted,
+            whole,
+            self.table_cells,
+        )
+        kept, numbers, state, log_constant, doubtful = conditioned_graph(*arguments, RELEVANT)
         if log_constant == -math.inf:
             raise ImpossibleEvidence
-        log_constant += self._log_scale
-        return Conditioned(kept, numbers[asked], relevance.state, numbers, log_constant)
+        if doubtful:
+            require_possible(conditioned_graph(*arguments, SEPARATED)[0])
+        return Conditioned(kept, numbers[asked], state, numbers, log_constant + self._log_scale)
 
     def _require_all(self, targets: Sequence[int], evidence: Evidence) -> None:
         """Decline marginal MAP, in an engine that cannot sum some variables out of a mode."""

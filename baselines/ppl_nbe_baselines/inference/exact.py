@@ -18,6 +18,7 @@ from ppl_nbe_baselines.inference.conditioning import NetworkEngine
 from ppl_nbe_baselines.inference.elimination.decoding import best_state
 from ppl_nbe_baselines.inference.elimination.passes import empty_beliefs, pass_back, send_messages
 from ppl_nbe_baselines.inference.elimination.planning import Goal, Plan, Planner, Run
+from ppl_nbe_baselines.inference.enumeration import MOST_FREE, enumerate_joint
 from ppl_nbe_baselines.inference.graph import NONE, first_slots
 from ppl_nbe_baselines.networks.network import Network
 
@@ -46,8 +47,18 @@ class Exact(NetworkEngine):
         self.time_limit = require_positive("time_limit", time_limit)
         super().__init__(network)
         self._planner = Planner(self.max_bytes)
+        self._fields = tuple(self._graph), tuple(self._topology)
 
     def answer(self, query: Query) -> Answer:
+        targets, evidence, at = query
+        if len(self._graph.sizes) - len(evidence.slots) <= MOST_FREE and not evidence.likelihoods:
+            table = enumerate_joint(*self._fields, evidence.slots, np.array(targets, np.int64))
+            if len(table):
+                if len(targets) > 1:
+                    table = table.reshape(self.schema.sizes[list(targets)])
+                if at is not None:
+                    table = table[tuple([slice(code, code + 1) for code in at])]
+                return Answer(asked_variables(self.schema, query), table, True, True)
         return self._answer(query, self._plan_for(query, self.time_limit))
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
@@ -115,14 +126,11 @@ class Exact(NetworkEngine):
 
     def _one_at_a_time(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         """A lone target leaves more barren, and may be easy where all together are not."""
-        queries, plans, left = (
-            [Query((target,), evidence) for target in targets],
-            [],
-            self.time_limit / 2,
-        )
+        queries = [Query((target,), evidence) for target in targets]
+        plans, left = [], self.time_limit
         for query in queries:
             plans.append(self._plan_for(query, left / 2))
-            left -= plans[-1].seconds
+            left -= plans[-1].seconds + plans[-1].planning_seconds
         return list(map(self._answer, queries, plans))
 
     def _runs(self, plan: Plan) -> Iterator[Run]:

@@ -12,7 +12,7 @@ from ppl_nbe.queries.query import Evidence
 from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.tables.splits import Seed
-from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict
+from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict, fixing
 from ppl_nbe_baselines.inference.compiling import FALSE, reals
 from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible
 from ppl_nbe_baselines.inference.graph import FactorGraph, incidence, logarithms
@@ -90,8 +90,8 @@ class MeanField(BeliefEngine):
         doubt = "" if verdict.exact else "mean field finds a local optimum"
         return self._mode(targets, conditioned, likeliest(best.messages), doubt)
 
-    def _beliefs(self, graph: FactorGraph) -> tuple[np.ndarray, Verdict]:
-        best, verdict = self._best_fit(graph)
+    def _beliefs(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[np.ndarray, Verdict]:
+        best, verdict = self._best_fit(fixing(graph, fixed))
         return best.messages.beliefs, verdict
 
     def _best_fit(self, graph: FactorGraph) -> tuple[Fit, Verdict]:

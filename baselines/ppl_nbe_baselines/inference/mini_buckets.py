@@ -10,7 +10,7 @@ from ppl_nbe.arguments import require_positive, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.queries.query import Evidence
 from ppl_nbe.queries.tasks import Estimate, Mode, named_states
-from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict
+from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict, fixing
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.elimination.decoding import best_state
 from ppl_nbe_baselines.inference.elimination.passes import eliminate
@@ -164,8 +164,8 @@ class MiniBuckets(BeliefEngine):
         states = named_states(self.schema, targets, state[numbers].tolist())
         return Mode(states, log_constant + value, not notes, ", and ".join(notes))
 
-    def _beliefs(self, graph: FactorGraph) -> tuple[np.ndarray, Verdict]:
-        relaxation = self._relax(graph)
+    def _beliefs(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[np.ndarray, Verdict]:
+        relaxation = self._relax(fixing(graph, fixed))
         return relaxation.beliefs(), _UNKNOWN if relaxation.buckets.is_split else EXACT
 
     def _relax(self, graph: FactorGraph, maximised: np.ndarray = NOTHING) -> Relaxation:

@@ -75,7 +75,7 @@ class LoopyBP(BeliefEngine):
     def answer_partition(self, evidence: Evidence) -> Estimate:
         graph, *_, log_constant = self.condition([], evidence, whole=True)
         require_possible(graph)
-        messages, (exact, converged, note) = self._settle(graph)
+        messages, (exact, converged, note) = self._settle(graph, {})
         value = log_constant + bethe_log_partition(graph, messages)
         return Estimate.exactly(value) if exact else Estimate(value, False, converged, note=note)
 
@@ -106,12 +106,15 @@ class LoopyBP(BeliefEngine):
         beliefs[hard] = super().answer_rows(targets, rows.take(hard))
         return beliefs
 
-    def _beliefs(self, graph: FactorGraph) -> tuple[np.ndarray, Verdict]:
-        messages, verdict = self._settle(graph)
+    def _beliefs(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[np.ndarray, Verdict]:
+        messages, verdict = self._settle(graph, fixed)
         return final_beliefs(messages), verdict
 
-    def _settle(self, graph: FactorGraph) -> tuple[Messages, Verdict]:
+    def _settle(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[Messages, Verdict]:
         messages = uniform_messages(graph)
+        for variable, code in fixed.items():
+            own = messages.log_beliefs[messages.offsets[variable] : messages.offsets[variable + 1]]
+            own[:], own[code] = -math.inf, 0.0
         *_, change = _rounds(graph, messages, self.max_iterations, self.damping, self.tolerance)
         if math.isnan(change):
             note = "messages conflict at odds of over 1e300, where they are cut off; use Exact"

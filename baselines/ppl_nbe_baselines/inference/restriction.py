@@ -6,8 +6,53 @@ import numpy as np
 
 from ppl_nbe.runtime.jit import borrowing, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
-from ppl_nbe_baselines.inference.graph import LOG_TINY, NONE, FactorGraph, fill_table, first_slots
-from ppl_nbe_baselines.inference.relevance import Relevance, first_twin, skip_observed
+from ppl_nbe_baselines.inference.graph import (
+    LOG_TINY,
+    NONE,
+    FactorGraph,
+    fill_table,
+    first_slots,
+    span,
+)
+from ppl_nbe_baselines.inference.relevance import (
+    RELEVANT,
+    SEPARATED,
+    Relevance,
+    Topology,
+    first_twin,
+    skip_observed,
+    sort_parts,
+)
+
+_SEPARATED = ZERO + SEPARATED
+
+
+@kernel
+def conditioned_graph(
+    graph: FactorGraph,
+    topology: Topology,
+    slots: np.ndarray,
+    weighted: np.ndarray,
+    log_weights: np.ndarray,
+    targets: np.ndarray,
+    whole: bool,
+    table_cells: int,
+    kind: int,
+) -> tuple[FactorGraph, np.ndarray, np.ndarray, float, bool]:
+    """`sort_parts`, and then `restrict` to one kind, in a single call from Python.
+
+    Returns:
+        The graph, the new numbers, the observed states and the log of the constant; and whether
+        the separated part has zeros left, so that it is still to be shown possible.
+    """
+    relevance, separated = sort_parts(graph, topology, slots, weighted, targets, whole)
+    order, doubtful = topology.order, False
+    part, numbers, log_constant = restrict(graph, order, relevance, kind, log_weights, table_cells)
+    if separated and kind == RELEVANT:
+        rest, _, log_rest = restrict(graph, order, relevance, _SEPARATED, log_weights, table_cells)
+        log_constant = log_constant if log_rest > -math.inf else log_rest
+        doubtful = span(rest.values, ZERO, len(rest.values))[2] > 0
+    return part, numbers, relevance.state, log_constant, doubtful
 
 
 @kernel

@@ -8,22 +8,26 @@ errors and the effective sample size are taken over them (Chan and Lai, 2013).
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_nbe.arguments import require_flag, require_whole
+from ppl_nbe.diagnostics.verdict import MIN_ESS
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_DRAW_BYTES
+from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.splits import Seed
+from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, extremes, log_products, logarithms
+from ppl_nbe_baselines.inference.graph import NONE, extremes, log_products, logarithms
+from ppl_nbe_baselines.inference.narrowing import simplified
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.sampling.chains.blocks import TIE, form_block
 from ppl_nbe_baselines.sampling.chains.running import Chains, Transition
-from ppl_nbe_baselines.sampling.chains.scouts import in_words, scout
+from ppl_nbe_baselines.sampling.chains.scouts import AWAY, in_words, scout
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, WeightedSampler
 from ppl_nbe_baselines.sampling.weights import Weighed, WeightedSums, too_uneven
 
@@ -31,14 +35,14 @@ ANNEALING_BLOCK_CELLS = 2**20
 
 _FIRST_PARTICLES, _FIRST_RUNGS, _GROWTH = 128, 16, 4.0
 _SWEEPS_A_RUNG, _MEMO_CELLS = 2, 256
-_DEFAULT_WORK, _DEFAULT_STDERR = 8 * WORK_A_SECOND, 0.01
+_DEFAULT_WORK, _DEFAULT_STDERR = 3 * WORK_A_SECOND, 0.01
 _LOG_PENALTY = 12.0
 """On the way, a zero counts as this far below its table's least positive value, in logs."""
 
 _COLDEST = 16.0
 """The power that the search for a mode goes on to."""
 
-_SCOUTED_DRAWS, _CHUNK = 128, 256
+_WATCHED_CHAINS, _WATCHED_DRAWS, _LONGEST_WATCH, _CHUNK = 256, 64, 2048, 256
 
 
 class Population(NamedTuple):
@@ -56,6 +60,13 @@ class Population(NamedTuple):
     ladder: np.ndarray
     spreads: np.ndarray
 
+    @property
+    def ess(self) -> float:
+        """The effective number of families."""
+        totals = self.family_weights()[1]
+        weights = np.exp(totals - max(totals.max(), -1e300))
+        return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
     def family_weights(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each family begins, and the log of its weight."""
         firsts = np.flatnonzero(np.diff(self.families, prepend=-1))
@@ -72,7 +83,15 @@ class Population(NamedTuple):
 class Annealer:
     """The path from uniform draws to one graph, with a block of it summed out."""
 
-    def __init__(self, graph: FactorGraph, block_cells: int):
+    too_quick = False
+    """Whether the last population had even weights, and yet failed its checks."""
+
+    def __init__(self, conditioned: Conditioned, block_cells: int):
+        graph, log_constant = conditioned.graph, 0.0
+        require_possible(graph)
+        if (graph.heads == NONE).all() and not len(graph.nodes):  # No conditional or tree to lose.
+            graph, _, _, log_constant = simplified(graph, conditioned.targets)
+        self.graph = graph
         self.blocking = blocking = form_block(graph, block_cells)
         graph, self.factors = blocking.graph, np.flatnonzero(blocking.drawn_by == NONE)
         self.logs = blocking.log_values if len(blocking.log_values) else logarithms(graph.values)
@@ -83,7 +102,8 @@ class Annealer:
         self.soft = Transition.of(
             blocking._replace(log_values=self.soft_logs), memo_cells=_MEMO_CELLS
         )
-        self.log_start = blocking.log_constant + np.log(graph.sizes[self.soft.sites]).sum()
+        log_constant += blocking.log_constant
+        self.log_start = log_constant + np.log(graph.sizes[self.soft.sites]).sum()
         self.work_a_rung = 20 + _SWEEPS_A_RUNG * self.soft.schedule.cost + 4 * len(self.factors)
 
     def climb(
@@ -115,13 +135,24 @@ class Annealer:
     def log_products(self, states: np.ndarray) -> np.ndarray:
         return log_products(self.blocking.graph, self.logs, self.factors, states)
 
+    def run_on(self, population: Population, sweeps: int, job: Job) -> bool:
+        """Sweep the particles that have weight under the model itself; False if time runs out."""
+        alive = np.flatnonzero(population.log_weights > -np.inf)
+        transition = Transition.of(self.blocking, memo_cells=_MEMO_CELLS)
+        chains = Chains(transition, population.states[alive], counters(job.key + b"on", len(alive)))
+        while sweeps > 0 and job.seconds_left > 0:
+            chains.wander(4)
+            sweeps -= 4
+        population.states[alive] = chains.record.states
+        return sweeps <= 0
+
     def measure(self, population: Population, job: Job, key: bytes) -> WeightedSums:
         """Run each particle on as a Gibbs chain for a few draws, and sum those up by family."""
         import scipy.sparse
 
         states, log_weights, families, ladder, _ = population
         sums, alive = WeightedSums(job.estimand.cells), np.flatnonzero(log_weights > -np.inf)
-        if not job.estimand.variables or not len(alive):
+        if not job.estimand.variables:
             totals = population.family_weights()[1]
             sums.add_shares(np.zeros((len(totals), sums.offsets[-1])), totals, len(states))
             return sums
@@ -181,33 +212,36 @@ class AnnealedSampling(WeightedSampler):
         super().__init__(network, seed, prune, prior_count, target_stderr, time_limit)
 
     def weigh(self, job: Job) -> Weighed:
-        require_possible(job.conditioned.graph)
-        annealer, result = Annealer(job.conditioned.graph, self.block_cells), None
+        annealer, result = Annealer(job.conditioned, self.block_cells), None
         goal = job.target_stderr or (0.0 if job.is_timed else _DEFAULT_STDERR)
         for population, key in self._rounds(annealer, job):
-            sums = annealer.measure(population, job, key)
-            if not sums.total:
+            if not (ess := population.ess):
                 continue
-            result = Weighed(sums, False, too_uneven(sums), partial=not job.estimand.joint)
-            if not result.note:
-                result = self._scouted(result, annealer, population, job)
-                if result.largest_stderr <= goal and not (self.particles or self.rungs):
-                    break
+            verdict = (
+                _checked(annealer, population, job, self.schema.names) if ess >= MIN_ESS else None
+            )
+            sums = annealer.measure(population, job, key)
+            annealer.too_quick = verdict is not None and verdict[0] is False
+            converged, note = verdict or (False, too_uneven(sums))
+            if converged is None and result and result.converged:
+                break  # The time ran out for this round's checks.
+            result = Weighed(sums, converged, note, partial=not job.estimand.joint)
+            fixed = self.particles or self.rungs
+            if converged and result.largest_stderr <= goal and not fixed:
+                break
         if result is None:
             raise Declined("no particle fitted the evidence in the end; use Gibbs or Exact")
         return result
 
     def best_state(self, job: Job) -> np.ndarray:
-        graph = job.conditioned.graph
-        require_possible(graph)
-        annealer, best, state = Annealer(graph, 0), -math.inf, None
+        annealer, best, state = Annealer(job.conditioned, 0), -math.inf, None
         for population, _ in self._rounds(annealer, job, cooling=True):
             values = annealer.log_products(population.states)
             if state is not None and values.max() == best > -math.inf and not job.is_timed:
                 break
             if state is None or values.max() >= best:
                 best, state = values.max(), population.states[values.argmax()]
-        return made_possible(graph, np.array(state))
+        return made_possible(annealer.graph, np.array(state))
 
     def _rounds(
         self, annealer: Annealer, job: Job, cooling: bool = False
@@ -233,42 +267,55 @@ class AnnealedSampling(WeightedSampler):
                     return
                 count, rungs = self.particles or min(1024, most), self.rungs or 256
             else:
-                work = count * rungs * annealer.work_a_rung
-                room = min(budget / work, 0.9 * job.seconds_left / (time.perf_counter() - began))
+                work = count * (rungs + 16) * annealer.work_a_rung
+                room = min(budget / work, 0.8 * job.seconds_left / (time.perf_counter() - began))
                 # Rather than leave too little for a round after this one, use all that is left.
                 growth = room if room < _GROWTH * (1 + _GROWTH) / 2 else _GROWTH
-                wider = min(growth if _is_even(population) else growth**0.35, most / count)
-                if growth < 1.2 or (wider < 1.2 and count == most and _is_even(population)):
+                needs_rungs = population.ess < count / 4 or annealer.too_quick
+                wider = min(growth**0.3 if needs_rungs else growth, most / count)
+                if growth < 1.2 or (wider < 1.2 and not needs_rungs):
                     return
                 count, rungs, budget = count * wider, rungs * growth / wider, budget - growth * work
             ladder, deadline = population.even_ladder(int(rungs)), job.deadline
 
-    def _scouted(
-        self, result: Weighed, annealer: Annealer, population: Population, job: Job
-    ) -> Weighed:
-        """The verdict once scouts have looked for a mode that the population lost on the way."""
-        if annealer.blocking.strongest <= TIE:
-            return result._replace(converged=True)
-        count, rng = (
-            max(128, len(population.states) // 32),
-            np.random.default_rng(counters(job.key, 4)),
-        )
-        weights = np.exp(population.log_weights - population.log_weights.max())
-        states = population.states[_resampled(weights, count, rng)]
-        chains = Chains(annealer.soft, states, counters(job.key + b"scouted", count), 1)
-        chains.advance(0, _SCOUTED_DRAWS, job.deadline)
-        report = scout(chains, job.conditioned.graph, job.key, job.deadline)
-        converged, note = in_words(report, job.conditioned, self.schema.names)
-        return result._replace(converged=converged, note=note, unseen=report.unseen(chains))
 
+def _checked(
+    annealer: Annealer, population: Population, job: Job, names: Sequence[Label]
+) -> tuple[bool | None, str]:
+    """The verdict on a population whose weights are even, which it also moves on if that is good.
 
-def _is_even(population: Population) -> bool:
-    """Whether the ladder is long enough that more particles would do more than more rungs."""
-    totals = population.family_weights()[1]
-    if totals.max() == -np.inf:
-        return False
-    weights = np.exp(totals - totals.max())
-    return weights.sum() ** 2 > 0.25 * len(population.states) * (weights @ weights)
+    Even weights do not show a narrow mode that lost its particles on the way up. So some particles
+    are watched as chains. They must not drift, and scouts from them must come back, unless they
+    are in a mode that particles were in all along. The modes that scouts do come back from are
+    then weighed by running every particle on for longer than that took.
+    """
+    if annealer.blocking.strongest <= TIE:
+        return True, ""
+    rng, streams = (
+        np.random.default_rng(counters(job.key, 4)),
+        counters(job.key + b"watch", _WATCHED_CHAINS),
+    )
+    weights = np.exp(population.log_weights - population.log_weights.max())
+    chains = Chains(
+        annealer.soft, population.states[_resampled(weights, _WATCHED_CHAINS, rng)], streams, 1
+    )
+    chains.advance(0, _WATCHED_DRAWS // 2, job.deadline)
+    early = chains.visit_shares
+    chains.forget()
+    sweeps = min(_SWEEPS_A_RUNG * len(population.ladder), _LONGEST_WATCH)
+    chains.advance(sweeps, _WATCHED_DRAWS, job.deadline)
+    late = chains.visit_shares
+    drift = abs((late - early).mean(axis=0)) - 4.5 * (late - early).std(axis=0) / math.sqrt(
+        chains.count
+    )
+    if drift.max() > 0.01:
+        return False, "the particles drift when they are run on, so they were cooled too quickly"
+    was_in, is_in = (shares > early.mean(axis=0) + 0.75 * AWAY for shares in (early, late))
+    weighed = (was_in & is_in).sum(axis=0) >= 3 + 4 * (was_in != is_in).sum(axis=0)
+    report = scout(chains, annealer.graph, job.key, job.deadline, sweeps, weighed)
+    if report.finished and report.stray == NONE:
+        report = report._replace(finished=annealer.run_on(population, 8 + 2 * report.waited, job))
+    return in_words(report, job.conditioned, names)
 
 
 def _resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -102,7 +102,8 @@ class MarkovChainSampler(Sampler):
             estimates = estimate(chains, job, self.schema.names)
             if chains.tied and any(each.converged for each in estimates):
                 if report is None or report.stray != NONE:
-                    report = scout(chains, job.conditioned.graph, job.key, job.deadline)
+                    patience = chains.draws * min(chains.count / 100, 1)
+                    report = scout(chains, job.conditioned.graph, job.key, job.deadline, patience)
                 estimates = self._after_scouting(estimates, report, chains, job)
             # At the pace so far, and with time to spare for summing up, how much more would fit.
             now = time.perf_counter()

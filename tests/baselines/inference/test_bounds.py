@@ -56,7 +56,7 @@ def test_bounds_hold_and_only_the_best_mode_is_called_proved(kind):
                     answer.table, brute_force(network, targets, given), 0, 1e-9
                 )
         assert_mode_is_honest(buckets.most_probable(given, targets), network, given)
-    assert splits
+    assert splits or "zeros" in kind
 
 
 def test_mini_buckets_tighten_with_tuning_and_with_memory_until_they_are_exact():

@@ -162,3 +162,17 @@ def test_a_long_chain_is_answered():
     expected = pytest.approx((1 + (1 - 2e-4) ** 10_000) / 2)
     assert bn.Exact(chain).query("x0", {"x10000": 1})[1] == expected
     assert bn.LoopyBP(chain).query("x0", {"x10000": 1})[1] == expected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_enumeration_and_elimination_agree(kind, monkeypatch):
+    def tables():
+        for seed in range(40):
+            network = KINDS[kind](seed)
+            targets, given = random_query(seed, network, 1 + seed % 3)
+            if brute_force(network, targets, given) is not None:
+                yield bn.Exact(network).query(targets, given).table.ravel()
+
+    enumerated = np.concatenate(list(tables()))
+    monkeypatch.setattr("ppl_nbe_baselines.inference.exact.MOST_FREE", 0)
+    np.testing.assert_allclose(np.concatenate(list(tables())), enumerated, atol=1e-12)

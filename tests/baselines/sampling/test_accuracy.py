@@ -5,12 +5,12 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from ppl_nbe_experiments.datasets.narrow_modes import narrow_mode
 from random_networks import (
     brute_force,
     brute_log_partition,
     brute_weights,
     ising,
-    narrow_mode,
     random_markov_network,
     random_network,
     random_query,
@@ -167,3 +167,13 @@ def test_annealing_weighs_two_modes_that_chains_cannot_cross_between():
     answer = bn.AnnealedSampling(grid, blocks=False, seed=0, target_stderr=0.02).query("v0")
     assert answer.converged
     assert answer[1] == pytest.approx(bn.Exact(grid).query("v0")[1], abs=4 * answer.stderr[1])
+
+
+def test_particles_that_trickle_into_a_narrow_mode_do_not_pass_for_having_weighed_it():
+    settings = {"prior": 1e-3, "sure": 0.8, "tests": (0.5, 0.2)}
+    for seed in range(3):
+        network, given = narrow_mode(seed, 9, **settings)
+        engine = bn.AnnealedSampling(network, blocks=False, particles=2048, rungs=16, seed=seed)
+        answer = engine.query("v1", given)
+        error = abs(answer[0] - narrow_truth(9, **settings))
+        assert not answer.converged or error < 5 * answer.stderr[0]

@@ -109,6 +109,12 @@ class Plan(NamedTuple):
     def run_count(self) -> int:
         return math.prod(self.graph.sizes[self.cutset].tolist())
 
+    @property
+    def planning_seconds(self) -> float:
+        """About how long it took to make."""
+        each = _SECONDS_A_STEP * (1 if self.simpler is None else 10)
+        return _SECONDS_A_RUN + each * len(self.graph.scopes) + _SEARCH_SHARE * self.seconds
+
     def runs(self) -> Iterator[Run]:
         """The runs that have any weight. Each one's messages are overwritten by the next."""
         elimination = None

@@ -10,7 +10,7 @@ stays away, there is a mode whose weight is unknown.
 import math
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ RARE = 0.02
 """The chains seldom took states whose shares of their draws multiply to less than this."""
 
 AWAY = 0.4
-"""A scout is away while it spends this much more of its time in some states than any chain did."""
+"""A scout is away while it spends this much more of its time in some states than the chains did."""
 
 _MOST_SCOUTS = 256
 """With more places to try than this, each scout is held at several."""
@@ -54,23 +54,30 @@ class Report(NamedTuple):
         return self.waited / (chains.count * chains.draws)
 
 
-def scout(chains: Chains, graph: FactorGraph, key: bytes, deadline: float) -> Report:
-    """Send scouts out from chains that have run on the conditioned `graph`."""
+def scout(
+    chains: Chains,
+    graph: FactorGraph,
+    key: bytes,
+    deadline: float,
+    patience: float,
+    weighed: Any = False,
+) -> Report:
+    """Send scouts out from chains that have run on the conditioned `graph`.
+
+    They are judged over ever longer windows, of up to `patience` sweeps. `weighed` marks those of
+    the sites' slots that belong to modes whose weight is known.
+    """
     blocking, _, _, metropolis = chains.transition
     transition, sites = Transition.of(blocking, metropolis=metropolis), chains.transition.sites
     sizes, draws = graph.sizes[sites], chains.count * chains.draws
-    by_chain, firsts = chains.visit_shares, first_slots(sizes)[:-1]
-    shares, ceiling = by_chain.mean(axis=0), by_chain.max(axis=0)
-    rare_ceiling = np.add.reduceat(by_chain * (shares < RARE), firsts, axis=1).max(axis=0)
+    shares, firsts = chains.visit_shares.mean(axis=0), first_slots(sizes)[:-1]
+    usual, rare = np.where(weighed, 1, shares), shares < RARE
 
     places = _places(transition, np.maximum(shares, 1 / draws), most_believed(graph)[0])
+    places = np.concatenate([places, np.full_like(chains.record.states, NONE)])
     starts = chains.record.states[np.arange(len(places)) % chains.count]
-    scouts = Chains(
-        transition,
-        np.where(places == NONE, starts, places),
-        counters(key + b"scouts", len(places)),
-        1,
-    )
+    streams = counters(key + b"scouts", len(places))
+    scouts = Chains(transition, np.where(places == NONE, starts, places), streams, 1)
     # Metropolis-Hastings proposes a given state only once in so many sweeps.
     pace = min(int(sizes.max()), 1 + chains.draws // _LEAST_PATIENCE) if metropolis else 1
     scouts.wander(_HELD_SWEEPS * pace, held=places != NONE)
@@ -78,14 +85,13 @@ def scout(chains: Chains, graph: FactorGraph, key: bytes, deadline: float) -> Re
     window, waited = _FIRST_WINDOW * pace, 0
     while time.perf_counter() < deadline:
         scouts.advance(0, window)
-        own = scouts.visit_shares
-        in_one = np.maximum.reduceat(own - ceiling, firsts, axis=1)
-        in_rare = np.add.reduceat(own * (shares < RARE), firsts, axis=1) - rare_ceiling
-        excess = np.maximum(in_one, in_rare)
+        extra = scouts.visit_shares - usual
+        in_rare = np.add.reduceat(extra * rare, firsts, axis=1)
+        excess = np.maximum(np.maximum.reduceat(extra, firsts, axis=1), in_rare)
         if not (away := excess.max(axis=1) > AWAY).any():
             return Report(NONE, waited, True)
         window, waited = 2 * window, waited + window
-        if window > max(_LEAST_PATIENCE * pace, min(draws / 100, chains.draws)):
+        if window > max(_LEAST_PATIENCE * pace, patience):
             return Report(int(sites[(excess + in_rare).max(axis=0).argmax()]), 0, True)
         scouts = Chains(transition, scouts.record.states[away], scouts.record.counters[away], 1)
     return Report(NONE, 0, False)
