@@ -45,6 +45,7 @@ _PROMISING_ESS = 150
 """A trial of importance sampling with this effective sample size gets the rest of the time."""
 
 _BUCKET_BYTES_A_SECOND = 3e6
+_SPLITTING_SECONDS_AN_EDGE = 4e-5
 _REGION_CELLS = 2**17
 
 
@@ -144,6 +145,7 @@ class _Portfolio(WeightedSampler):
         graph, numbers, *_ = job.conditioned
         require_possible(graph)
         try:
+            _require_time_to_split(job)
             settings = self._buckets.max_bytes, TUNING_PASSES, math.inf, numbers
             relaxation = Relaxation(graph, *settings, job.within(2 * _TRIAL_SHARE).deadline)
         except Declined:
@@ -182,6 +184,7 @@ class _Portfolio(WeightedSampler):
     def _importance_if_promising(self, job: Job) -> Weighed | None:
         """A trial of importance sampling, with the rest of the time if it goes well."""
         with suppress(Declined):
+            _require_time_to_split(job)
             draws = Draws(self._importance.proposal(job), job)
             draws.extend(job.within(_TRIAL_SHARE), 1_000)
             if draws.sums.ess >= _PROMISING_ESS:
@@ -202,3 +205,9 @@ class _Portfolio(WeightedSampler):
         if drawn.sums.ess > max(annealed.sums.ess, _PROMISING_ESS / 10):
             return drawn
         return annealed._replace(lower=drawn.lower, upper=drawn.upper)
+
+
+def _require_time_to_split(job: Job) -> None:
+    """Decline mini-buckets for a graph so large that forming them would take most of the time."""
+    if _SPLITTING_SECONDS_AN_EDGE * len(job.conditioned.graph.scopes) > job.seconds_left / 2:
+        raise Declined("there is too little time to form mini-buckets")

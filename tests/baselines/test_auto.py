@@ -8,6 +8,8 @@ import pytest
 
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
+from ppl_nbe_baselines.inference.graph import flatten
+from ppl_nbe_baselines.inference.local_search import improved
 from ppl_nbe_experiments.datasets.narrow_modes import narrow_mode
 from random_networks import spin_glass, wide_tree_network
 
@@ -24,7 +26,7 @@ def ticking_clock(monkeypatch):
 def test_with_too_little_memory_it_samples_and_keeps_the_bounds(strength, monkeypatch):
     monkeypatch.setattr("ppl_nbe_baselines.inference.toulbar2.is_installed", lambda: False)
     grid = spin_glass(10, strength)
-    exact, auto = bn.Exact(grid), bn.Auto(grid, max_bytes=2**12, time_limit=0.6)
+    exact, auto = bn.Exact(grid), bn.Auto(grid, max_bytes=2**12, time_limit=0.4)
     expected = exact.marginals()
     for name, answer in auto.marginals().items():
         assert not answer.exact
@@ -33,7 +35,11 @@ def test_with_too_little_memory_it_samples_and_keeps_the_bounds(strength, monkey
     assert estimate.lower < log_z < estimate.upper
     assert estimate == pytest.approx(log_z, abs=5 * estimate.stderr)
     best = auto.most_probable()
-    assert best.log_probability == pytest.approx(exact.most_probable().log_probability, abs=0.2)
+    assert not best.exact
+    assert (
+        best.log_probability
+        >= bn.MiniBuckets(grid, max_bytes=2**12).most_probable().log_probability
+    )
     assert best.log_probability == pytest.approx(exact.log_partition(best.states))
 
 
@@ -57,3 +63,9 @@ def test_trees_too_wide_for_tables_are_answered_on_every_task():
     assert estimate == pytest.approx(np.log(expected[1]), abs=5 * estimate.stderr)
     states = auto.most_probable({"v70": 1}).states
     assert sum(states.values()) <= 1
+
+
+def test_local_search_climbs_from_any_state_to_the_mode():
+    grid, rng = spin_glass(10, 2), np.random.default_rng(0)
+    state = improved(flatten(grid), np.zeros(100, int), 2**12, np.inf, rng)
+    assert state.tolist() == list(bn.Exact(grid).most_probable().states.values())

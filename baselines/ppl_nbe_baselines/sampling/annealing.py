@@ -269,8 +269,8 @@ class AnnealedSampling(WeightedSampler):
             else:
                 work = count * (rungs + 16) * annealer.work_a_rung
                 room = min(budget / work, 0.8 * job.seconds_left / (time.perf_counter() - began))
-                # Rather than leave too little for a round after this one, use all that is left.
-                growth = room if room < _GROWTH * (1 + _GROWTH) / 2 else _GROWTH
+                # The last round uses all that is left, and the one before it leaves room for that.
+                growth = max(room, 0) if room < _GROWTH + 2 else min(_GROWTH, room / (_GROWTH + 1))
                 needs_rungs = population.ess < count / 4 or annealer.too_quick
                 wider = min(growth**0.3 if needs_rungs else growth, most / count)
                 if growth < 1.2 or (wider < 1.2 and not needs_rungs):

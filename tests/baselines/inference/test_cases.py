@@ -258,3 +258,35 @@ def test_odds_longer_than_a_float_are_not_impossible(make):
     assert make(binary_network(A=("", 1.0))).query("A", {"A": odds})[1] == pytest.approx(1)
     lopsided = bn.MarkovNetwork(schema_of([2]), (bn.Factor((0,), np.array([*odds.values()])),))
     assert make(lopsided).query("v0", {"v0": 1})[1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("make", [*ENGINES.values(), bn.MeanField], ids=[*ENGINES, "mean field"])
+def test_tasks_with_nothing_left_to_infer(make):
+    engine, given = make(N), {"A": 1, "B": 1, "C": 0}
+    best = engine.most_probable(given)
+    assert (best.states, best.exact) == ({}, True)
+    assert best.log_probability == pytest.approx(np.log(0.3 * 0.9 * 0.4))
+    if isinstance(engine, bn.Gibbs | bn.MetropolisHastings):
+        with pytest.raises(nbe.Declined, match="probability of evidence"):
+            engine.log_probability(given)
+        return
+    assert engine.log_probability(given) == pytest.approx(best.log_probability)
+    assert make(OR).log_probability({"A": 1, "E": 0}) == -np.inf
+    assert make(N).log_partition() == pytest.approx(0, abs=1e-12)
+
+
+def test_an_estimate_is_a_float_that_keeps_its_verdict_when_pickled():
+    estimate = pickle.loads(pickle.dumps(bn.Exact(N).log_probability({"B": 1})))
+    assert (np.exp(estimate), f"{estimate:.2f}", estimate.exact) == (
+        pytest.approx(0.41),
+        "-0.89",
+        True,
+    )
+
+
+@pytest.mark.parametrize("name", ["exact", "bp", "mini-buckets", "importance", "annealing"])
+def test_a_variable_in_no_factor_and_a_factor_of_no_free_variable_count_in_the_partition(name):
+    factors = ((0,), np.array([2.0, 5.0])), ((0, 1), np.array([[1e300, 1e-300], [3.0, 1.0]]))
+    engine = ENGINES[name](bn.MarkovNetwork(schema_of([2, 2, 3]), factors))
+    assert engine.log_partition({"v0": 1}) == pytest.approx(np.log(5 * 4 * 3), abs=0.02)
+    assert engine.log_partition({"v0": 0, "v1": 1}) == pytest.approx(np.log(6e-300))

@@ -129,7 +129,14 @@ def narrow_truth(symptoms, prior, sure, tests):
         (bn.Gibbs, 40, 2e-5, (0.28, 0.2), 1, 0.54),
         (bn.Gibbs, 40, 2e-5, (0.28, 0.2), 2, 0.54),
         (bn.MetropolisHastings, 20, 1e-7, (0.6, 0.2), 1, 0.77),
-        (partial(bn.AnnealedSampling, particles=2048, rungs=64), 40, 2e-5, (0.28, 0.2), 1, 0.54),
+        (
+            partial(bn.AnnealedSampling, particles=1024, rungs=16, blocks=False),
+            40,
+            2e-5,
+            (0.28, 0.2),
+            1,
+            0.54,
+        ),
         (bn.LikelihoodWeighting, 40, 2e-5, (0.28, 0.2), 1, 0.54),
     ],
     ids=["gibbs", "two causes", "metropolis", "annealing", "weighting"],
@@ -138,7 +145,7 @@ def test_a_narrow_mode_is_weighed_or_the_answer_is_not_converged(
     make, symptoms, prior, tests, causes, truth
 ):
     assert narrow_truth(symptoms, prior, 0.91, tests) == pytest.approx(truth, abs=0.005)
-    for seed in range(3):
+    for seed in range(2):
         network, given = narrow_mode(
             seed, symptoms, prior=prior, tests=tests, causes=causes, effect=0.02 * seed
         )

@@ -40,8 +40,8 @@ _SECONDS_AN_EXCHANGE = 3e-8
 _READS_A_CELL = 5
 """What a cell of a product costs besides reading its inputs."""
 
-_EASY_WORK = 2.0**21
-"""A greedy order with at most this work is used as it is."""
+_EASY_WORK, _EASY_WORK_A_CELL = 2.0**21, 32
+"""A greedy order is used as it is if its work is within this, and this for each cell of a table."""
 
 _SEARCH_SHARE = 0.08
 """The search takes about this share of the time of the best plan so far, or of the time limit."""
@@ -51,6 +51,8 @@ _SEARCH_GAIN = 2.0**13
 
 _MOST_SEARCHED = 8_000
 """Variables past which the search's sets of bits would take too much memory."""
+
+_MOST_HELD = 40
 
 _REMEMBERED_EDGES = 500_000
 """Easy orders are remembered until their graphs have this many edges in all."""
@@ -174,7 +176,8 @@ class Planner:
         arrays = graph.sizes, graph.bounds, graph.scopes, goal.kept, goal.maximised
         structure = tuple([array.tobytes() for array in arrays])
         if (order := self._orders.get(structure)) is None:
-            order = _with_joint(_greedy(graph, goal, _EASY_WORK), graph, goal.kept)
+            work = _EASY_WORK + _EASY_WORK_A_CELL * len(graph.values)
+            order = _with_joint(_greedy(graph, goal, work), graph, goal.kept)
             if self._edges > _REMEMBERED_EDGES:
                 self._orders, self._edges = {}, 0
             self._orders[structure] = order
@@ -187,8 +190,11 @@ def narrow_order(graph: FactorGraph, goal: Goal, seconds: float) -> Order:
 
     It is not complete if its tables would be astronomical.
     """
-    order = _greedy(graph, goal, 1e60)
-    if order.complete and order.work > _EASY_WORK and _can_rearrange(graph, goal):
+    order = _greedy(graph, goal, 1e20)
+    if not order.complete:  # The other rules are slow on such wide tables.
+        last = _last(graph, goal)
+        return greedy_order(*graph[:3], _roles(graph, goal), last, SMALLEST_TABLE, 1e100)
+    if order.work > _EASY_WORK and _can_rearrange(graph, goal):
         tree = product_tree(graph, order, NOTHING)
         _anneal(tree, seconds, b"")
         return min(order, _following(graph, goal, ranks(tree)), key=lambda each: each.work)
@@ -198,16 +204,21 @@ def narrow_order(graph: FactorGraph, goal: Goal, seconds: float) -> Order:
 def fitting_part(
     graph: FactorGraph, order: Order, state: np.ndarray, cells: float
 ) -> tuple[Narrowed, Order] | None:
-    """The graph with enough of a state held for its messages to fit in `cells`, and their order."""
+    """The graph with enough of a state held for its messages to fit in `cells`, and their order.
+
+    It is None if that would take too many variables to be worth the search.
+    """
     chosen, positions = np.full(len(state), NONE), _positions(order, len(state))
     part = held(graph, chosen)
-    while order.cells > cells:
+    for _ in range(_MOST_HELD if order.cells < cells * 2.0**_MOST_HELD else 0):
+        if order.cells <= cells:
+            return part, order
         if (variable := _next_cut(part.graph, order, chosen == NONE)) == NONE:
-            return None
+            break
         chosen[variable] = state[variable]
         part = held(graph, chosen)
         order = _following(part.graph, Goal(), positions)
-    return part, order
+    return None
 
 
 def _positions(order: Order, count: int) -> np.ndarray:
@@ -311,11 +322,15 @@ def _roles(graph: FactorGraph, goal: Goal) -> np.ndarray:
     return roles
 
 
+def _last(graph: FactorGraph, goal: Goal) -> np.ndarray:
+    """Ranks under which the maximised variables go after the summed ones."""
+    if not _is_mixed(graph, goal):
+        return NO_RANKS
+    return np.bincount(goal.maximised, minlength=len(graph.sizes)).astype(float)
+
+
 def _greedy(graph: FactorGraph, goal: Goal, work_limit: float) -> Order:
-    last = NO_RANKS
-    if _is_mixed(graph, goal):
-        last = np.bincount(goal.maximised, minlength=len(graph.sizes)).astype(float)
-    return best_order(*graph[:3], _roles(graph, goal), work_limit, last)
+    return best_order(*graph[:3], _roles(graph, goal), work_limit, _last(graph, goal))
 
 
 def _following(graph: FactorGraph, goal: Goal, by_variable: np.ndarray) -> Order:

@@ -124,22 +124,23 @@ def _spans(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _largest_split(
     graph: FactorGraph, variables: list[int], cells: float, i_bound: float
 ) -> tuple[Order, np.ndarray]:
-    """By bisection, the split with the largest products whose messages take at most `cells`.
+    """A split whose messages take at most `cells`, and if possible over half of that.
 
-    If there is none, it is the one with a mini-bucket for each of the largest factors.
+    Their cells are taken to grow in step with the limit on a product, which is kept between the
+    largest that is known to fit and the least that is known not to. If none fits, it is the split
+    with a mini-bucket for each of the largest factors.
     """
-    low, high = 0.0, math.log2(max(cells, 1) * graph.sizes.max(initial=1))
-    best = _split(graph, variables, 2**high, i_bound)
-    if best[0].cells <= cells:
-        return best
-    fitting = None
-    while high - low > 0.7:
-        middle = (low + high) / 2
-        split = _split(graph, variables, 2**middle, i_bound)
-        fitting, low, high = (
-            (split, middle, high) if split[0].cells <= cells else (fitting, low, middle)
-        )
-    return fitting or _split(graph, variables, 1, i_bound)
+    low, fitting = 1.0, None
+    high = limit = max(cells, 1) * graph.sizes.max(initial=1)
+    while True:
+        split = _split(graph, variables, limit, i_bound)
+        if split[0].cells <= cells:
+            low, fitting = limit, split
+        else:
+            high = limit
+        if high < 2 * low or cells / 2 < split[0].cells <= cells:
+            return fitting or _split(graph, variables, 1, i_bound)
+        limit = min(max(0.8 * limit * cells / split[0].cells, 1.4 * low), high / 1.4)
 
 
 def _split(
