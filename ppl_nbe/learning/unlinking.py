@@ -16,7 +16,7 @@ _ROWS, _MOST_COMPONENTS = 4_000, 32
 
 
 def without_links(model: LinkedMixture) -> Mixture:
-    """Learned from a fixed sample of the model, and with its exact marginals.
+    """Learned from a fixed sample of the model, and scaled toward its marginals.
 
     Links explain much of what clusters would, so the model's own components may show none.
     """

@@ -23,14 +23,13 @@ from ppl_nbe.mixture.linked.model import Member
 from ppl_nbe.runtime.threads import parallel_map, single_threaded_blas, thread_limit
 
 _PARENTS = (1, 2, 4, 8)
-_SIZES = (1, 4, 16, 32, 64, 128, 256)
-_SIZE_FOR_PARENTS = 4  # The size at which the parents are chosen.
+_SIZES = (4, 16, 32, 64, 128, 256)
 _FEWEST_RUNS, _MOST_RUNS = 4, 32
 _FEWEST_ROWS, _MOST_ROWS = 20, 100_000  # To learn links from, and distinct rows in one run.
 _ROWS_FOR_CLIQUES = 150  # With fewer, a second parent learns which rows were there.
 _SAMPLE, _MOST_COPIES = 10_000, 0.1  # See `Trial.copies`.
 _PARAMETERS = 4e6, 24e6  # The model may have eight for each cell of 10,000 rows, within these.
-_TRIAL_WORK, _ALL_RUNS_WORK = 4e9, 4e10  # At an effort of 1, in the units of `Budget.work`.
+_TRIAL_WORK, _ALL_RUNS_WORK = 2e9, 4e10  # At an effort of 1, in the units of `Budget.work`.
 _THREADED_WORK = 3e7  # A shorter run is mostly Python, and threads would only queue for the GIL.
 
 
@@ -122,42 +121,49 @@ class Search:
         self._train, self._effort, self._rng, self._most = train, effort, rng, most
         self._marginals = Marginals.of(train)
         self._near = structure.shortlist(train, self._marginals, rng)
-        self._table_rows = dict[int, float]()  # By the most parents.
+        self._table_rows = {1: 2.0 * train.bounds[-1]}  # By the most parents.
+        self._seed = int(rng.integers(2**63))
         self._tolerance = self._marginals.negligible / 2
         self._judges = hold_out.at_most(_MOST_ROWS // 4, rng), train.at_most(1_000, rng)
-        plain = averaging.learn(train, hold_out, effort / 2, rng, False, most)[0]
+        share = 0.5 if len(train) < 5_000 else 0.25  # With more rows, averaging adds less.
+        plain = averaging.learn(train, hold_out, share * effort, rng, False, most)[0]
         self.trials = [self._judged(0, plain.size, lambda rows: [em.log_likelihoods(rows, plain)])]
 
     def choose(self, max_parents: int) -> Trial:
         """The fewest parents, and then the smallest size, that score about as well as any."""
-        if len(self._train) < _ROWS_FOR_CLIQUES:
-            max_parents = 1
-        seed, table_rows = int(self._rng.integers(2**63)), 2.0 * self._train.bounds[-1]
-        budget = self._budget(self._train, table_rows)
-        size = min(_SIZE_FOR_PARENTS, budget.largest_size)
-        runs = min(budget.runs(size), _FEWEST_RUNS if budget.work(size) < _TRIAL_WORK / 40 else 2)
-        for parents in sorted({min(count, max_parents) for count in _PARENTS}):
-            if self._try(parents, size, runs, seed) < parents or self._stalled(self.trials[1:], 2):
+        most = max_parents if len(self._train) >= _ROWS_FOR_CLIQUES else 1
+        size = min(_SIZES[0], self._budget(self._train, 1).largest_size)
+        for parents in sorted({min(count, most) for count in _PARENTS}):
+            if (
+                self._try(parents, size) < parents
+                or self._best(self.trials[1:]) in self.trials[:-2]
+            ):
                 break
-        parents, first = self._best(self.trials[1:]).parents, len(self.trials)
+        first = self._best(self.trials[1:])
+        self._grow(first)
+        if size > 1 and self._best(self.trials[1:]).size == size:
+            self._try(first.parents, 1)
+        return self._best(self.trials)
 
-        budget = self._budget(self._train, self._table_rows[parents])
-        for size in sorted({min(size, budget.largest_size) for size in _SIZES}):
-            self._try_size(parents, size, seed)
-            if self._stalled(self.trials[first:], 1 if size > 16 else 2):
-                break
-        else:  # The budget ran out first. Fewer parents may leave room for far more components.
-            fewer = max((count for count in self._table_rows if count < parents), default=parents)
-            roomier = self._budget(self._train, self._table_rows[fewer]).largest_size
-            if min(roomier, _SIZES[-1]) >= 2 * size:
-                self._try_size(fewer, min(roomier, _SIZES[-1]), seed)
-        return self._best([self.trials[0], *self.trials[first:], *self.trials[1:first]])
+    def _grow(self, last: Trial) -> None:
+        """Try more components, until they gain nothing or the budget runs out."""
+        largest = self._budget(self._train, last.parents).largest_size
+        for size in sorted({min(size, largest) for size in _SIZES}):
+            if size > last.size:
+                self._try(last.parents, size)
+                if self._best([last, self.trials[-1]]) is last:
+                    return
+                last = self.trials[-1]
+        # Fewer parents may leave room for far more components.
+        fewer = max((count for count in self._table_rows if count < last.parents), default=1)
+        roomier = min(self._budget(self._train, fewer).largest_size, _SIZES[-1])
+        if roomier >= 2 * last.size:
+            self._try(fewer, roomier)
 
     def average(self, chosen: Trial, rows: TrainingSet) -> list[Member]:
         """As many runs of the chosen kind as pay and fit. More rows bear more components."""
-        budget = self._budget(rows, self._table_rows[chosen.parents])
+        budget = self._budget(rows, chosen.parents)
         size = min(round(chosen.size * len(rows) / len(self._train)), budget.largest_size)
-        # An average of n runs has about all but 1 / n of what averaging can gain.
         paying = (
             2 + int(2 * chosen.from_averaging / self._tolerance) if chosen.runs > 1 else math.inf
         )
@@ -165,19 +171,14 @@ class Search:
         models = self._runs(budget, Marginals.of(rows), chosen.parents, size, runs, self._rng)
         return [model._replace(weights=model.weights / len(models)) for model in models]
 
-    def _try_size(self, parents: int, size: int, seed: int) -> None:
-        """With as many runs as the model would have, if those are few and quick."""
-        budget = self._budget(self._train, self._table_rows[parents])
-        affordable = max(2, int(self._effort * _TRIAL_WORK / budget.work(size)))
-        self._try(parents, size, min(budget.runs(size), affordable, 2 * _FEWEST_RUNS), seed)
-
-    def _try(self, parents: int, size: int, runs: int, seed: int) -> int:
+    def _try(self, parents: int, size: int) -> int:
         """Add a trial, and return the most parents that it used.
 
         Trials share their seed, and so their rows, which takes most of the luck out of comparing.
         """
-        budget = self._budget(self._train, self._table_rows.get(parents, self._train.bounds[-1]))
-        rng = np.random.default_rng(seed)
+        budget, rng = self._budget(self._train, parents), np.random.default_rng(self._seed)
+        quick = budget.work(size) * _FEWEST_RUNS < self._effort * _TRIAL_WORK
+        runs = min(budget.runs(size), _FEWEST_RUNS if quick else 2)
         models = self._runs(budget, self._marginals, parents, size, runs, rng)
 
         def logs(rows: TrainingSet) -> list[np.ndarray]:
@@ -220,15 +221,23 @@ class Search:
         with thread_limit(1 if budget.work(size) < _THREADED_WORK else None):
             return parallel_map(run, rng.spawn(count))
 
-    def _budget(self, rows: TrainingSet, table_rows: float) -> Budget:
+    def _budget(self, rows: TrainingSet, parents: int) -> Budget:
+        """Tables with an untried number of parents are taken to be the largest so far."""
+        table_rows = self._table_rows.get(parents, max(self._table_rows.values()))
         return Budget(rows, self._effort, most_allowed(rows, self._most), table_rows)
 
     def _best(self, trials: list[Trial]) -> Trial:
-        """The first that is about as good as any, of those that do not give their rows away."""
+        """The simplest that is about as good as any, of those that do not give their rows away."""
         allowed = max(_MOST_COPIES, self.trials[0].copies + 0.02)
         trials = [trial for trial in trials if trial.copies <= allowed] or trials[:1]
-        best = max(trial.hold_out_score for trial in trials)
-        return next(trial for trial in trials if trial.hold_out_score >= best - self._tolerance)
+        lowest = max(map(self._promise, trials)) - self._tolerance
+        good = [trial for trial in trials if self._promise(trial) >= lowest]
+        return min(good, key=lambda trial: (trial.parents > 0, trial.size, trial.parents))
 
-    def _stalled(self, trials: list[Trial], times: int) -> bool:
-        return self._best(trials) in trials[:-times]
+    def _promise(self, trial: Trial) -> float:
+        """Its score with all the runs that fit. Of what averaging can gain, n runs miss 1 / n."""
+        if trial.runs == 1:
+            return trial.hold_out_score
+        runs = max(self._budget(self._train, trial.parents).runs(trial.size), trial.runs)
+        more = (1 / trial.runs - 1 / runs) / (1 - 1 / trial.runs)
+        return trial.hold_out_score + more * trial.from_averaging

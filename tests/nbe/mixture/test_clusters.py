@@ -58,4 +58,4 @@ def test_links_do_not_hide_the_clusters():
     clusters = model.describe(3).mixture
     assert isinstance(model, nbe.LinkedMixture)
     assert adjusted_rand_score(iris.target, clusters.predict(iris)) > 0.7
-    assert clusters.query("target").table == pytest.approx(model.query("target").table, abs=1e-3)
+    assert clusters.query("target").table == pytest.approx(model.query("target").table, abs=0.01)
