@@ -1,7 +1,6 @@
 """The best answer within a time and some memory, by whichever method suits the query."""
 
 import copy
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,15 +18,15 @@ from ppl_nbe.runtime.clock import compile_clock
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference import toulbar2
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
-from ppl_nbe_baselines.inference.elimination.planning import CELL_BYTES
 from ppl_nbe_baselines.inference.exact import Exact
 from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import log_weights
 from ppl_nbe_baselines.inference.local_search import improved
-from ppl_nbe_baselines.inference.mini_buckets import TUNING_PASSES, MiniBuckets, Relaxation
+from ppl_nbe_baselines.inference.mini_buckets import MiniBuckets, Relaxation
+from ppl_nbe_baselines.inference.planning import CELL_BYTES
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.sampling.annealing import ANNEALING_BLOCK_CELLS, AnnealedSampling
-from ppl_nbe_baselines.sampling.estimates import Shares
+from ppl_nbe_baselines.sampling.estimates import Shares, precise
 from ppl_nbe_baselines.sampling.mcmc import Gibbs
 from ppl_nbe_baselines.sampling.sampler import Job, WeightedSampler
 from ppl_nbe_baselines.sampling.weighting import Draws, ImportanceSampling
@@ -41,8 +40,8 @@ _EXACT_SHARE, _LEAST_SHARE, _TRIAL_SHARE = 0.7, 0.25, 0.12
 _PRECISE = 0.001
 """A converged answer with no standard error above this is not worth more time."""
 
-_PROMISING_ESS = 150
-"""A trial of importance sampling with this effective sample size gets the rest of the time."""
+_PROMISING_ESS, _PROMISING_SHARE = 150, 0.8
+"""A trial gets the rest of the time with this effective sample size, or this share converged."""
 
 _BUCKET_BYTES_A_SECOND = 3e6
 _SPLITTING_SECONDS_AN_EDGE = 4e-5
@@ -126,11 +125,13 @@ class _Portfolio(WeightedSampler):
             return drawn.shares()
         with suppress(Declined):
             trial = self._gibbs.sample(job.within(_TRIAL_SHARE)._replace(target_stderr=0.02))
-            if all(each.converged for each in trial):
-                if max(each.stderr.max() for each in trial) <= _PRECISE:
+            if (passed := sum(each.converged is True for each in trial)) >= _PROMISING_SHARE * len(
+                trial
+            ):
+                if passed == len(trial) and precise(trial, _PRECISE):
                     return trial
                 longer = self._gibbs.sample(job)
-                return longer if all(each.converged is not None for each in longer) else trial
+                return trial if any(each.converged is None for each in longer) else longer
         return self._or_annealed(drawn, job).shares()
 
     def weigh(self, job: Job) -> Weighed:
@@ -146,10 +147,11 @@ class _Portfolio(WeightedSampler):
         require_possible(graph)
         try:
             _require_time_to_split(job)
-            settings = self._buckets.max_bytes, TUNING_PASSES, math.inf, numbers
-            relaxation = Relaxation(graph, *settings, job.within(2 * _TRIAL_SHARE).deadline)
+            deadline = job.within(2 * _TRIAL_SHARE).deadline
+            relaxation = Relaxation(graph, self._buckets.splitting, numbers, deadline)
         except Declined:
-            self._require_all(targets, evidence)
+            if len(numbers) < len(graph.sizes):
+                raise
             return self._mode(
                 targets, job.conditioned, self.best_state(job), "it is the best drawn"
             )

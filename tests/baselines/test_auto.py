@@ -69,3 +69,11 @@ def test_local_search_climbs_from_any_state_to_the_mode():
     grid, rng = spin_glass(10, 2), np.random.default_rng(0)
     state = improved(flatten(grid), np.zeros(100, int), 2**12, np.inf, rng)
     assert state.tolist() == list(bn.Exact(grid).most_probable().states.values())
+
+
+def test_marginal_map_past_exact_inference_is_not_called_proved():
+    grid, asked = spin_glass(8, 1), [f"v{spin}" for spin in range(0, 64, 5)]
+    best = bn.Auto(grid, max_bytes=2**11).most_probable(variables=asked)
+    assert list(best.states) == asked
+    assert not best.exact
+    assert best.log_probability <= bn.Exact(grid).log_partition(best.states) + 1e-9

@@ -17,9 +17,9 @@ from ppl_nbe.queries.tasks import Estimate, Mode, named_states
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
 from ppl_nbe_baselines.inference.elimination.decoding import best_state
 from ppl_nbe_baselines.inference.elimination.passes import empty_beliefs, pass_back, send_messages
-from ppl_nbe_baselines.inference.elimination.planning import Goal, Plan, Planner, Run
 from ppl_nbe_baselines.inference.enumeration import MOST_FREE, enumerate_joint
 from ppl_nbe_baselines.inference.graph import NONE, first_slots
+from ppl_nbe_baselines.inference.planning import Goal, Plan, Planner, Run
 from ppl_nbe_baselines.networks.network import Network
 
 _QUICK_SHARE = 0.05

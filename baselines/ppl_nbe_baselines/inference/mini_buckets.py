@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,17 +14,17 @@ from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict, fi
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.elimination.decoding import best_state
 from ppl_nbe_baselines.inference.elimination.passes import eliminate
-from ppl_nbe_baselines.inference.elimination.planning import (
-    CELL_BYTES,
-    Goal,
-    fitting_part,
-    narrow_order,
-)
 from ppl_nbe_baselines.inference.elimination.splitting import SplitBuckets
 from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible
 from ppl_nbe_baselines.inference.graph import NONE, NOTHING, FactorGraph, log_weights
 from ppl_nbe_baselines.inference.mean_field import fit
 from ppl_nbe_baselines.inference.narrowing import held, simplified
+from ppl_nbe_baselines.inference.planning import (
+    CELL_BYTES,
+    Goal,
+    fitting_part,
+    narrow_order,
+)
 
 MINI_BUCKET_BYTES = 2**24
 """The default memory, in which tuning takes about a second."""
@@ -38,6 +38,21 @@ _COOLING = 1.0, 0.1
 _UNKNOWN = Verdict(False, None, "buckets were split, and the error of that is unknown")
 
 
+class BucketSettings(NamedTuple):
+    """The arguments of `MiniBuckets`."""
+
+    max_bytes: float
+    i_bound: int | None
+    iterations: int
+
+    def checked(self) -> "BucketSettings":
+        return BucketSettings(
+            require_positive("max_bytes", self.max_bytes),
+            None if self.i_bound is None else require_whole("i_bound", self.i_bound, 1),
+            require_whole("iterations", self.iterations, 0),
+        )
+
+
 class Relaxation:
     """A graph's tuned mini-buckets, and what can be had from them.
 
@@ -49,12 +64,11 @@ class Relaxation:
     def __init__(
         self,
         graph: FactorGraph,
-        max_bytes: float,
-        passes: int,
-        i_bound: float = math.inf,
+        settings: BucketSettings,
         maximised: np.ndarray = NOTHING,
         deadline: float = math.inf,
     ):
+        max_bytes, i_bound, passes = settings
         self.slots, self.cells = int(graph.sizes.sum()), max_bytes / CELL_BYTES
         self.simpler = simplified(graph, NOTHING)
         graph, seconds = self.simpler.graph, min(0.5, max_bytes * _SEARCH_SECONDS_A_BYTE)
@@ -65,7 +79,7 @@ class Relaxation:
             variables = np.concatenate(
                 [variables, rest[np.isin(rest, maximised).argsort(stable=True)]]
             )
-        self.buckets = SplitBuckets(graph, variables.tolist(), self.cells / 2, i_bound)
+        self.buckets = SplitBuckets(graph, variables.tolist(), self.cells / 2, i_bound or math.inf)
         for total in _COOLING if len(maximised) else _COOLING[:1]:
             totals[maximised] = total
             self.buckets.tighten(totals, passes, deadline)
@@ -123,14 +137,12 @@ class MiniBuckets(BeliefEngine):
         i_bound: int | None = None,
         iterations: int = TUNING_PASSES,
     ):
-        self.max_bytes = require_positive("max_bytes", max_bytes)
-        self.i_bound = None if i_bound is None else require_whole("i_bound", i_bound, 1)
-        self.iterations = require_whole("iterations", iterations, 0)
+        self.splitting = BucketSettings(max_bytes, i_bound, iterations).checked()
         super().__init__(network)
 
     def answer_partition(self, evidence: Evidence) -> Estimate:
         graph, *_, log_constant = self.condition([], evidence, whole=True)
-        relaxation = self._relax(graph)
+        relaxation = Relaxation(graph, self.splitting)
         upper = log_constant + relaxation.upper
         if not relaxation.buckets.is_split:
             return Estimate.exactly(upper)
@@ -141,7 +153,7 @@ class MiniBuckets(BeliefEngine):
     def answer_mode(self, targets: tuple[int, ...], evidence: Evidence) -> Mode:
         conditioned = self.condition(targets, evidence, whole=True)
         require_possible(conditioned.graph)
-        relaxation = self._relax(conditioned.graph, conditioned.targets)
+        relaxation = Relaxation(conditioned.graph, self.splitting, conditioned.targets)
         state = relaxation.simpler.widened(relaxation.good_state())
         return self.judged(targets, conditioned, state, relaxation.upper)
 
@@ -155,7 +167,7 @@ class MiniBuckets(BeliefEngine):
             chosen = np.full(len(state), NONE)
             chosen[numbers] = state[numbers]
             part = held(graph, chosen)
-            rest = self._relax(part.graph)
+            rest = Relaxation(part.graph, self.splitting)
             if (lower := rest.lower()) is not None:
                 value = max(value, part.log_constant + lower)
             notes += ["its log probability is a lower bound"] * rest.buckets.is_split
@@ -165,9 +177,5 @@ class MiniBuckets(BeliefEngine):
         return Mode(states, log_constant + value, not notes, ", and ".join(notes))
 
     def _beliefs(self, graph: FactorGraph, fixed: dict[int, int]) -> tuple[np.ndarray, Verdict]:
-        relaxation = self._relax(fixing(graph, fixed))
+        relaxation = Relaxation(fixing(graph, fixed), self.splitting)
         return relaxation.beliefs(), _UNKNOWN if relaxation.buckets.is_split else EXACT
-
-    def _relax(self, graph: FactorGraph, maximised: np.ndarray = NOTHING) -> Relaxation:
-        i_bound = self.i_bound or math.inf
-        return Relaxation(graph, self.max_bytes, self.iterations, i_bound, maximised)

@@ -149,14 +149,16 @@ class Gibbs(MarkovChainSampler):
     """Gibbs sampling, with tied variables resampled as a block.
 
     A single variable's estimate is Rao-Blackwellised: each state counts with its conditional
-    probability. A joint is estimated from counts.
+    probability. A joint is estimated from counts. The block is filled cheapest first, and variables
+    with no evidence at or below them join it for free. Chains run on `thread_limit` threads.
 
     Args:
         network: A `Network`, a `MarkovNetwork` or a pgmpy network.
         blocks: False gives the textbook sampler, which changes one variable at a time.
         block_cells: The table cells that summing out the block may take for one query.
-        chains: By default 4, or 16 if tied variables are left outside the block. With one,
-            convergence cannot be confirmed.
+        chains: By default 4, or 16 if tied variables are left outside the block, unless zeros join
+            those, which fails the verdict whatever the chains. With one, convergence cannot be
+            confirmed.
         burn_in: Sweeps to discard at the start of each chain.
         draws: Sweeps to keep in each chain. By default 1,000, doubled up to five times until the
             checks pass and every standard error is at most 0.005.
@@ -167,6 +169,7 @@ class Gibbs(MarkovChainSampler):
         prior_count: Draws' worth of probability spread over all cells, to keep each above zero.
             By default one for counts, and a thousandth for a Rao-Blackwellised estimate.
         target_stderr: Go on doubling the draws until every standard error is at most this.
+            A missed target is marked not converged.
         time_limit: Draw for at most this many seconds a query. With no target, draw until they
             are up or the draws reach their limit on memory.
     """
@@ -185,7 +188,10 @@ class Gibbs(MarkovChainSampler):
 
     @classmethod
     def paper(cls, network: Any, setting: str = "1x1k", *, seed: Seed = None) -> Self:
-        """One of the paper's samplers: single-site, nothing dropped, started from the parents."""
+        """One of the paper's samplers: single-site, nothing dropped, started from the parents.
+
+        It counts a joint after each update of one of its variables, and adds one prior count.
+        """
         require_choice("the paper's setting", setting, *PAPER_SETTINGS)
         chains, burn_in, draws = PAPER_SETTINGS[setting]
         return cls(

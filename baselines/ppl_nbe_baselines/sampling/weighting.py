@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import require_positive, require_whole
+from ppl_nbe.arguments import require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.threads import parallel_map, thread_count
 from ppl_nbe.tables.splits import Seed
@@ -15,7 +15,12 @@ from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.elimination.decoding import draw_states
 from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import NONE, extremes, log_products, log_weights, logarithms
-from ppl_nbe_baselines.inference.mini_buckets import MINI_BUCKET_BYTES, TUNING_PASSES, Relaxation
+from ppl_nbe_baselines.inference.mini_buckets import (
+    MINI_BUCKET_BYTES,
+    TUNING_PASSES,
+    BucketSettings,
+    Relaxation,
+)
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.sampling.forward import sample_forward
@@ -191,15 +196,12 @@ class ImportanceSampling(ProposalSampler):
         iterations: int = TUNING_PASSES,
         **settings: Any,
     ):
-        self.max_bytes = require_positive("max_bytes", max_bytes)
-        self.i_bound = None if i_bound is None else require_whole("i_bound", i_bound, 1)
-        self.iterations = require_whole("iterations", iterations, 0)
+        self.splitting = BucketSettings(max_bytes, i_bound, iterations).checked()
         super().__init__(network, **settings)
 
     def proposal(self, job: Job) -> Proposal:
-        settings = self.max_bytes, self.iterations, self.i_bound or math.inf
         deadline = job.within(_TUNING_SHARE).deadline
-        relaxation = Relaxation(job.conditioned.graph, *settings, deadline=deadline)
+        relaxation = Relaxation(job.conditioned.graph, self.splitting, deadline=deadline)
         return _from_buckets(relaxation, job.conditioned)
 
 

@@ -1,8 +1,9 @@
-"""Published networks, against pyAgrum and the UAI competition's reference marginals."""
+"""Published networks, against pyAgrum and the UAI competition's reference answers."""
 
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ppl_nbe_baselines as bn
@@ -37,3 +38,14 @@ def test_exact_matches_pyagrum(data_folder, tmp_path):
             peer.setEvidence(given)
             expected = peer.posterior(target).toarray()
             np.testing.assert_allclose(ours.query(target, given).table, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["Grids_14", "Pedigree_13", "linkage_16", "Promedus_17", "CSP_12"])
+def test_exact_matches_the_competitions_partition_function_and_mode(data_folder, name):
+    path = data_folder / "uai2014" / f"{name}.uai"
+    known = pd.read_csv(path.with_name("index.csv"), index_col="name").loc[name]
+    engine = bn.Exact(bn.read_network(path), max_bytes=2**24)
+    given = bn.read_evidence(f"{path}.evid")
+    assert engine.log_partition(given) / np.log(10) == pytest.approx(known.log10_z, rel=1e-5)
+    best = engine.most_probable(given).log_probability / np.log(10)
+    assert best == pytest.approx(known.log10_best_map, abs=1e-5)
