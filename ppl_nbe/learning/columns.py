@@ -17,7 +17,8 @@ from ppl_nbe.tables.weights import repeats
 Missing = Literal["auto", "marginalize", "state"]
 
 _FALSE_ALARMS = 1e-3  # The most chance that gaps which fall at random are taken to be informative.
-_MOST_WORK = 2e8  # Cells read in looking for informative gaps. Past it, rows are skipped.
+_MOST_WORK = 2e8  # Cells read in looking for gaps or thresholds. Past it, rows are skipped.
+_RUN, _MOST_THRESHOLDS = 12, 12
 
 
 def settle(
@@ -33,16 +34,17 @@ def settle(
         gappy[schema.sizes > 0] = (rows.codes == UNOBSERVED).any(axis=1)
         gappy[schema.sizes == 0] = np.isnan(rows.values).any(axis=1) & shapes
     tested, counts = missing == "auto" and gappy.any(), repeats(weights)
+    stride = 1 + int(max(rows.values.size * len(rows.codes) / _MOST_WORK, len(rows) / 100_000))
 
     def numeric(variable: Continuous) -> Continuous:
-        found = Histogram.of(
-            rows.values[schema.ranks[schema.position(variable.name)]], counts, weights
-        )
+        values = rows.values[schema.ranks[schema.position(variable.name)]]
+        found = Histogram.of(values, counts, weights)
         _require_squarable(variable, found.values)
-        grid = learn_grid(found, variable.resolution)
-        return replace(
-            variable, grid=grid, shape=learn_shape(found, grid) if shapes or tested else None
-        )
+        variable = replace(variable, grid=learn_grid(found, variable.resolution))
+        if not (shapes or tested):
+            return variable
+        cuts = thresholds(values[::stride], rows.codes[:, ::stride])
+        return replace(variable, shape=learn_shape(found, variable.grid, cuts))
 
     learned = iter(parallel_map(numeric, schema.continuous))
     variables = [next(learned) if isinstance(v, Continuous) else v for v in schema]
@@ -64,6 +66,26 @@ def mark_empty_cells(schema: Schema, rows: Rows) -> None:
             rows.codes[rank, rows.codes[rank] == UNOBSERVED] = variable.code(MISSING)
         elif variable.has_missing:
             rows.values[rank, np.isnan(rows.values[rank])] = BLANK
+
+
+def thresholds(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The values of a numeric column at which another changes state for good, as at an age of 18.
+
+    In the values' order, a run of rows in one state meets a run in another. A cell that lay across
+    such a value would blur the link.
+    """
+    order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
+    if len(order) <= 2 * _RUN:
+        return np.empty(0)
+    values, codes = values[order], codes.take(order, axis=1)
+    changes = np.diff(codes, prepend=codes[:, :1]) != 0
+    running = changes.cumsum(axis=1, dtype=np.int32)
+    alone = running[:, 2 * _RUN - 1 :] - running[:, : 1 - 2 * _RUN] == 1
+    votes = (alone & changes[:, _RUN : 1 - _RUN]).sum(axis=0) * (np.diff(values) > 0)[
+        _RUN - 1 : 1 - _RUN
+    ]
+    places = np.flatnonzero(votes)
+    return values[_RUN + places] if len(places) <= _MOST_THRESHOLDS else np.empty(0)
 
 
 def informative_gaps(

@@ -1,5 +1,6 @@
 """What the scikit-learn estimators share: from a raw table to a training set, and their checks."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -18,7 +19,7 @@ from ppl_nbe.arguments import (
     require_whole,
     row_weights,
 )
-from ppl_nbe.errors import Declined, InputError
+from ppl_nbe.errors import DataWarning, Declined, InputError
 from ppl_nbe.learning.columns import Missing, mark_empty_cells, settle
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
@@ -170,6 +171,7 @@ class SelfTuningEstimator(MixtureEstimator):
         rng = generator(self.random_state)
         with thread_limit(self.n_jobs):
             train, hold_out = self._read(X, sample_weight, validation, self.refit).training_sets()
+            _mention_lopsided_weights(train)
             most = min(self.max_components, most_components(train.schema))
             history = self._learn(train, hold_out, rng, most)
         self.history_ = pd.DataFrame(history).rename_axis("round")
@@ -184,6 +186,16 @@ class SelfTuningEstimator(MixtureEstimator):
         self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
     ) -> list[Any]:
         """Set `mixture_`, of at most `most` components. Return a record of each round."""
+
+
+def _mention_lopsided_weights(data: TrainingSet) -> None:
+    if data.effective_size < min(100, len(data) / 10):
+        warnings.warn(
+            f"a few rows have most of the weight, so the {len(data):,} rows say only as much as "
+            f"{data.effective_size:.0f} equal ones, and the model will miss links; cap the weights",
+            DataWarning,
+            stacklevel=3,
+        )
 
 
 def most_components(schema: Schema) -> int:

@@ -14,6 +14,7 @@ from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.numeric.cells import BLANK
 from ppl_nbe.tables.numeric.profile import equal_shares
 from ppl_nbe.tables.schema import Categorical, Continuous
+from ppl_nbe.tables.weights import are_whole
 
 _LEAST_ROWS = 20  # Under a condition. Fewer have no share worth matching.
 _MOST_ROWS = 200_000
@@ -53,19 +54,22 @@ def check(engine: CompleteEngine, rows: Rows, weights: np.ndarray, most: int) ->
     for first in blocks(len(events), size)[:: 1 + int(len(events) * engine.work / _MOST_WORK)]:
         counts, joints = pair_counts(bits, first, weights), engine.together(evidence, first)
         seen = counts[:, wholes]
+        squares = seen if are_whole(weights) else pair_counts(bits, first, weights**2)[:, wholes]
         with np.errstate(divide="ignore", invalid="ignore"):
+            worth = np.nan_to_num(seen**2 / squares)  # In rows of equal weight.
             shares, answers = counts / seen, np.nan_to_num(joints / joints[:, wholes])
-            variances = np.maximum(shares * (1 - shares), answers * (1 - answers)).clip(0) / seen
-        excess = np.abs(answers - shares) - 4 * np.sqrt(variances)
+            variances = np.maximum(shares * (1 - shares), answers * (1 - answers)).clip(0) / worth
+        gaps = np.abs(answers - shares)
+        excess = gaps - 4 * np.sqrt(variances) - (gaps < 0.01)  # What is right anyway comes last.
         proper = wholes != np.arange(len(events))
         asked = (
-            (seen >= _LEAST_ROWS) & (owners[first, None] != owners) & proper[first, None] & proper
+            (worth >= _LEAST_ROWS) & (owners[first, None] != owners) & proper[first, None] & proper
         )
         excess = np.where(asked, excess + 1e-9 * shares, -np.inf)
         for a, b in _worst_of_each_pair(excess, owners[first], owners, most):
             one, other = events[first][a], events[b]
             names = schema.names[one.position], one.label, schema.names[other.position], other.label
-            figures = round(seen[a, b]), shares[a, b], answers[a, b], excess[a, b] > 0.05
+            figures = round(worth[a, b]), shares[a, b], answers[a, b], excess[a, b] > 0.05
             found.append((excess[a, b], (*names, *figures)))
     table = pd.DataFrame([row for _, row in sorted(found, key=lambda f: -f[0])], columns=COLUMNS)
     table = table.drop_duplicates(["given", "variable"], ignore_index=True)

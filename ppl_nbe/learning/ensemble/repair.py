@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble.compaction import sharpened
+from ppl_nbe.learning.ensemble.steps import numbered, sharp_steps
 from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.answers import NO_EVIDENCE
@@ -80,9 +81,11 @@ def repair(
     rng: np.random.Generator,
 ) -> Components:
     """Tilt the components toward the rows' pairs, and add one for each link still missed."""
-    groups, owners = _groups(marginals, len(rows))
-    if len(owners) > _MOST_GROUPS:
+    if len(_groups(marginals, len(rows), np.zeros(rows.bounds[-1], bool))[1]) > _MOST_GROUPS:
         return model
+    every_pair = np.ones((len(rows.schema),) * 2, bool)
+    steps = sharp_steps(rows.at_most(20_000, rng), marginals, every_pair)
+    groups, owners = _groups(marginals, len(rows), steps)
     codes = groups[completed(model, rows, rng).codes + rows.bounds[:-1, None]]
     found = _two_way(codes, rows, groups, owners)
     model = _tilted(model, found, sample, marginals, least)
@@ -115,7 +118,7 @@ def _deviations(both: np.ndarray, sizes: np.ndarray, rows: float) -> np.ndarray:
     return sum(1 / (np.maximum(cell, 0) + 1) for cell in cells) ** -0.5
 
 
-def _groups(marginals: Marginals, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _groups(marginals: Marginals, rows: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The group of each slot, and the column of each group."""
     shares, bounds = marginals.probabilities[:, 0], marginals.bounds
     keys = np.arange(len(shares)) - np.repeat(bounds[:-1], np.diff(bounds))
@@ -126,7 +129,8 @@ def _groups(marginals: Marginals, rows: int) -> tuple[np.ndarray, np.ndarray]:
             keys[start:stop][rare] = -1
     for start, stop in marginals.spans:
         own = shares[start:stop]
-        keys[start:stop] = np.minimum((own.cumsum() - own / 2) / own.sum() * 10, stop - start - 1)
+        tenths = ((own.cumsum() - own / 2) / own.sum() * 10).astype(int)
+        keys[start:stop] = numbered(tenths, steps[start:stop])
     columns = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     distinct, groups = np.unique(columns * 2**20 + keys + 1, return_inverse=True)
     return groups, distinct >> 20

@@ -116,14 +116,18 @@ def _choose(
     room: np.ndarray,
     chosen: np.ndarray,
 ) -> float:
-    """Take the anchor, then the best other parent for as long as one pays. Return the gain."""
+    """Take the anchor, then the best other parent for as long as one pays. Return the gain.
+
+    The anchor need not pay alone: two causes of one effect are related only given that effect.
+    """
     span, count = sample.spans[child], len(cells.weights)
     groups, chances, trial = cells.coordinates[0].copy(), np.full(count, 1 / span), np.empty(count)
     score = _leave_one_out(cells, groups, span, 1.0, chances, chances, room)
     size, summed, total = sample.costs[0, child], sample.costs[2, child], 0.0
     chosen[:] = NO_PARENT
     for place in range(min(len(chosen), len(clique))):
-        best, best_gain, best_score, best_chances = -1, sample.threshold, score, chances
+        best, best_score, best_chances = -1, score, chances
+        best_gain = sample.threshold if place else -np.inf
         for option in range(len(clique) if place else 1):
             parent = clique[option]
             rows, sums = size * sample.costs[1, parent], summed * sample.costs[2, parent]

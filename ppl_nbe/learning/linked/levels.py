@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppl_nbe.learning.ensemble.steps import numbered
 from ppl_nbe.learning.ensemble.targets import Marginals
 
 _MOST_STATE_LEVELS = 128  # Two such columns fill the largest table.
@@ -9,11 +10,14 @@ _FEWEST_LEVELS, _MOST_LEVELS = 8, 20
 _FINENESS = 4.0
 
 
-def parent_levels(marginals: Marginals, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def parent_levels(
+    marginals: Marginals, counts: np.ndarray, steps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """(slots,): the level of each.
 
     A state is its own level, unless it is very rare. A numeric column is cut into about `counts`
-    levels, at places that differ from run to run, so that an average of runs has no steps.
+    levels, at places that differ from run to run, so that an average of runs is smooth. It is also
+    cut at its `steps`.
     """
     from scipy.special import ndtr
 
@@ -28,7 +32,7 @@ def parent_levels(marginals: Marginals, counts: np.ndarray, rng: np.random.Gener
         places = ndtr(marginals.scores[start:stop] / 1.4) * count + rng.uniform(-0.5, 0.5)
         cuts = np.r_[np.clip(places, 0, count - 1).astype(int), count]  # The last is for emptiness.
         own = slice(start, bounds[column + 1])
-        levels[own] = np.unique(cuts[: own.stop - start], return_inverse=True)[1]
+        levels[own] = numbered(cuts[: own.stop - start], steps[own])
     return levels
 
 
@@ -39,12 +43,12 @@ def level_counts(correlations: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     return np.clip(_FINENESS / np.sqrt(unexplained), _FEWEST_LEVELS, _MOST_LEVELS).astype(int)
 
 
-def coarser(levels: np.ndarray, marginals: Marginals, most: int) -> np.ndarray:
-    """The levels, with those of each numeric column joined into `most` of about equal shares."""
+def coarser(levels: np.ndarray, marginals: Marginals, most: int, steps: np.ndarray) -> np.ndarray:
+    """The levels, with those of each numeric column joined into about `most`, but not at steps."""
     coarse, shares = levels.copy(), marginals.probabilities[:, 0]
     for column, (start, stop) in zip(marginals.ranked, marginals.spans, strict=True):
         masses = np.bincount(levels[start:stop], shares[start:stop])
         groups = np.r_[((masses.cumsum() - masses / 2) / masses.sum() * most).astype(int), most]
         own = slice(start, marginals.bounds[column + 1])
-        coarse[own] = np.unique(groups[levels[own]], return_inverse=True)[1]
+        coarse[own] = numbered(groups[levels[own]], steps[own])
     return coarse

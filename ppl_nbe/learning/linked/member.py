@@ -43,14 +43,14 @@ def run(
     data: TrainingSet,
     design: Design,
     marginals: Marginals,
-    near: np.ndarray,
+    leads: structure.Leads,
     rng: np.random.Generator,
 ) -> Member:
     """The graph and the smoothing come from two parts of the rows, and the last steps from both."""
     train, hold_out = data.split(math.ceil(_HELD_SHARE * len(data)), rng)
     clusters = rng.integers(1, 1 + np.clip(design.size // 4, 1, _MOST_CLUSTERS))
     graph = structure.grow(
-        train, design.parents, design.largest_table, clusters, marginals, near, rng
+        train, design.parents, design.largest_table, clusters, marginals, leads, rng
     )
     seen, held = Families(train, graph), Families(hold_out, graph)
     model, tabulator = _seeded(train, seen, design.size, marginals, rng)

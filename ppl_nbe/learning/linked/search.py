@@ -120,7 +120,7 @@ class Search:
     ):
         self._train, self._effort, self._rng, self._most = train, effort, rng, most
         self._marginals = Marginals.of(train)
-        self._near = structure.shortlist(train, self._marginals, rng)
+        self._leads = structure.Leads.of(train, self._marginals, rng)
         self._table_rows = {1: 2.0 * train.bounds[-1]}  # By the most parents.
         self._seed = int(rng.integers(2**63))
         self._tolerance = self._marginals.negligible / 2
@@ -130,13 +130,13 @@ class Search:
         self.trials = [self._judged(0, plain.size, lambda rows: [em.log_likelihoods(rows, plain)])]
 
     def choose(self, max_parents: int) -> Trial:
-        """The fewest parents, and then the smallest size, that score about as well as any."""
+        """The number of parents, and then the size."""
         most = max_parents if len(self._train) >= _ROWS_FOR_CLIQUES else 1
         size = min(_SIZES[0], self._budget(self._train, 1).largest_size)
         for parents in sorted({min(count, most) for count in _PARENTS}):
             if (
                 self._try(parents, size) < parents
-                or self._best(self.trials[1:]) in self.trials[:-2]
+                or self._best(self.trials[1:]) in self.trials[:-1]
             ):
                 break
         first = self._best(self.trials[1:])
@@ -208,7 +208,7 @@ class Search:
         count: int,
         rng: np.random.Generator,
     ) -> list[Member]:
-        largest_table = budget.parameters / len(self._near) / (2 * _FEWEST_RUNS)
+        largest_table = budget.parameters / len(self._train.schema) / (2 * _FEWEST_RUNS)
         runs = budget.runs(size)
 
         def run(stream: np.random.Generator) -> Member:
@@ -216,7 +216,7 @@ class Search:
             # A component needs company in its own run, and keeps only a share of its weight.
             least = max(2 * least_weight(rows), runs * lowest_weight(budget.data))
             design = member.Design(parents, largest_table, size, least)
-            return member.run(rows, design, marginals, self._near, stream)
+            return member.run(rows, design, marginals, self._leads, stream)
 
         with thread_limit(1 if budget.work(size) < _THREADED_WORK else None):
             return parallel_map(run, rng.spawn(count))
@@ -227,12 +227,16 @@ class Search:
         return Budget(rows, self._effort, most_allowed(rows, self._most), table_rows)
 
     def _best(self, trials: list[Trial]) -> Trial:
-        """The simplest that is about as good as any, of those that do not give their rows away."""
+        """The smallest that is about as good as any, of those that do not give their rows away.
+
+        A tie goes to more parents. Each had to earn its place in a graph, perhaps by a rare state
+        that the hold-out rows hardly show.
+        """
         allowed = max(_MOST_COPIES, self.trials[0].copies + 0.02)
         trials = [trial for trial in trials if trial.copies <= allowed] or trials[:1]
         lowest = max(map(self._promise, trials)) - self._tolerance
         good = [trial for trial in trials if self._promise(trial) >= lowest]
-        return min(good, key=lambda trial: (trial.parents > 0, trial.size, trial.parents))
+        return min(good, key=lambda trial: (trial.parents > 0, trial.size, -trial.parents))
 
     def _promise(self, trial: Trial) -> float:
         """Its score with all the runs that fit. Of what averaging can gain, n runs miss 1 / n."""

@@ -8,6 +8,7 @@ import numpy as np
 from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble import member
 from ppl_nbe.learning.ensemble.repair import completed
+from ppl_nbe.learning.ensemble.steps import sharp_steps
 from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.linked.gains import Sample, offer_parents
 from ppl_nbe.learning.linked.levels import coarser, level_counts, parent_levels
@@ -62,12 +63,26 @@ class Clustered(NamedTuple):
         return features @ features.T
 
 
-def shortlist(data: TrainingSet, marginals: Marginals, rng: np.random.Generator) -> np.ndarray:
-    """(variables, variables): the pairs worth trying. In a wide table, each column's closest."""
+class Leads(NamedTuple):
+    """What all runs share: the pairs worth trying, and the numeric columns' `sharp_steps`."""
+
+    near: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, data: TrainingSet, marginals: Marginals, rng: np.random.Generator) -> "Leads":
+        near = _shortlist(data, marginals, rng)
+        return cls(near, sharp_steps(data.at_most(_MOST_ROWS, rng), marginals, near))
+
+
+def _shortlist(data: TrainingSet, marginals: Marginals, rng: np.random.Generator) -> np.ndarray:
+    """(variables, variables): all the pairs; or in a wide table, each column's closest."""
     bounds, count = data.bounds, len(data.schema)
     if count <= 2 * _SHORTLIST:
         return np.ones((count, count), bool)
-    levels = coarser(parent_levels(marginals, np.full(len(marginals.ranked), 6), rng), marginals, 3)
+    levels = parent_levels(
+        marginals, np.full(len(marginals.ranked), 3), np.zeros(bounds[-1], bool), rng
+    )
     wanted = []  # A column of two levels needs only one.
     for column in range(count):
         own = slice(*bounds[column : column + 2])
@@ -92,22 +107,24 @@ def grow(
     largest_table: float,
     clusters: int,
     marginals: Marginals,
-    near: np.ndarray,
+    leads: Leads,
     rng: np.random.Generator,
 ) -> Graph:
     """Start anywhere, and keep adding the variable that gains most from parents already there.
 
     Those parents are one variable and some of its own, which is what bounds the treewidth.
     """
-    sample, levels = _sample(data.at_most(_MOST_ROWS, rng), largest_table, clusters, marginals, rng)
-    count = len(near)
+    sample, levels = _sample(
+        data.at_most(_MOST_ROWS, rng), largest_table, clusters, marginals, leads.steps, rng
+    )
+    count = len(leads.near)
     parents, order = np.full((count, most_parents), NO_PARENT), np.empty(count, np.int64)
     gains = rng.uniform(0, 1e-9, count)
     for place in range(count):
         order[place] = newest = gains.argmax()
         gains[newest] = -np.inf
         clique = np.array([newest, *parents[newest][parents[newest] != NO_PARENT]])
-        if len(children := np.flatnonzero(near[newest] & (gains >= 0))):
+        if len(children := np.flatnonzero(leads.near[newest] & (gains >= 0))):
             offer_parents(sample, clique, children, gains, parents)
     widest = max(1, (parents != NO_PARENT).sum(axis=1).max())
     return Graph(np.diff(data.bounds), order, parents[:, :widest], levels)
@@ -118,6 +135,7 @@ def _sample(
     largest_table: float,
     clusters: int,
     marginals: Marginals,
+    steps: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[Sample, np.ndarray]:
     """The rows as `offer_parents` takes them, and the graph's levels."""
@@ -129,8 +147,8 @@ def _sample(
         scores[firsts[data.schema.sizes == 2]] = 1
         correlations = rows.correlations(scores[slots]).astype(float)
         np.fill_diagonal(correlations, 1)
-    levels = parent_levels(marginals, level_counts(correlations, marginals.ranked), rng)
-    coarse = coarser(levels, marginals, 3 if len(data) < 1_000 else 5)
+    levels = parent_levels(marginals, level_counts(correlations, marginals.ranked), steps, rng)
+    coarse = coarser(levels, marginals, 3 if len(data) < 1_000 else 5, steps)
     spans, coarse_spans = (np.maximum.reduceat(each, firsts) + 1 for each in (levels, coarse))
     gaps = (data.distinct.codes.take(data.tally[0], 1) < 0).mean(axis=1)
     sample = Sample(

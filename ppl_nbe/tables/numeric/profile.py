@@ -54,15 +54,20 @@ def learn_grid(found: Histogram, resolution: float) -> Grid:
     return replace(grid, bounds=(low, high), limits=(min(floor, low), max(cap, high)))
 
 
-def learn_shape(found: Histogram, grid: Grid) -> Shape:
-    """Cells of about equal weight, flat inside but for their point masses, gaps and tails."""
+def learn_shape(found: Histogram, grid: Grid, thresholds: np.ndarray) -> Shape:
+    """Cells of about equal weight, flat inside but for their point masses, gaps and tails.
+
+    A cell also starts at each of the values in `thresholds`.
+    """
     found = Histogram.of(grid.nearest(found.values), found.rows, found.weights)
     low, high = grid.bounds
     inner = (found.values >= low) & (found.values <= high)
     points = _point_masses(found, grid.step) & inner
     # openings[i] would start a piece at value i, and closings[i] end one just before it.
     openings, closings, gaps = _edges_between(found, grid, points)
-    cell_starts = openings[_cell_cuts(found, gaps, inner)]
+    cell_starts = openings[
+        _cell_cuts(found, gaps, inner, found.values.searchsorted(grid.nearest(thresholds)))
+    ]
     stretches = np.r_[cell_starts, openings[_tail_cuts(found)], openings[gaps], closings[gaps]]
     stretches = np.unique(np.r_[low, stretches[(stretches > low) & (stretches <= high)]])
 
@@ -149,7 +154,9 @@ def _edges_between(
     return openings, np.clip(grid.ceiling(closings), after, openings), gaps
 
 
-def _cell_cuts(found: Histogram, gaps: np.ndarray, inner: np.ndarray) -> np.ndarray:
+def _cell_cuts(
+    found: Histogram, gaps: np.ndarray, inner: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
     """The positions of the values that start a cell. More rows bear more cells."""
     total, count = found.rows.sum(), len(found.values)
     bins = 5 if total < 100 else 10 if total < 300 else 20 if total < 1_000 else 40
@@ -161,7 +168,7 @@ def _cell_cuts(found: Histogram, gaps: np.ndarray, inner: np.ndarray) -> np.ndar
     tails = before.searchsorted(total * np.array([0.5, bins - 0.5]) / bins)
     cuts = [0, count]
     for candidates, least in [
-        (np.r_[wide, heavy, heavy + 1], _FEW),
+        (np.r_[wanted, wide, heavy, heavy + 1], _FEW),
         (equal_shares(found.weights, bins), min(_CELL_ROWS, total / bins / 2)),
         (tails, 2 * _CELL_ROWS),
     ]:

@@ -252,3 +252,19 @@ def test_training_rows_are_hard_to_tell_from_others(fit, data_folder, name):
     auc, copies = np.mean(figures, axis=0)
     assert auc <= 0.75
     assert copies <= 0.15
+
+
+def test_lopsided_weights_are_named_and_raise_no_false_alarms(fit):
+    rng = np.random.default_rng(1)
+    table, weights = pd.DataFrame(rng.integers(3, size=(1_000, 5))), rng.lognormal(0, 2, 1_000)
+    with pytest.warns(nbe.DataWarning, match="a few rows have most of the weight"):
+        model = fit(table[:50]).fit(table, sample_weight=weights)
+    assert not model.check(table, sample_weight=weights).off.any()
+
+
+def test_a_threshold_on_a_numeric_column_is_kept_sharp(fit):
+    rng = np.random.default_rng(0)
+    income = rng.lognormal(5, 1, 3_000).round()
+    model = fit(pair(3_000, rng).assign(income=income, taxed=income >= 1_300))
+    assert model.query("taxed", {"income": (1_300, None)})[True] > 0.85
+    assert model.query("taxed", {"income": (1_000, 1_250)})[True] < 0.15

@@ -151,3 +151,23 @@ def test_a_column_with_hundreds_of_states_keeps_its_link():
 def test_max_parents_must_be_a_count(value):
     with pytest.raises(nbe.InputError, match="max_parents"):
         nbe.TreeMixture(max_parents=value).fit(chain(3, 30, 0))
+
+
+def test_a_code_or_a_threshold_in_a_numeric_column_keeps_its_link():
+    rng = np.random.default_rng(0)
+    age = rng.integers(80, size=2_000)
+    hours = np.where(rng.random(2_000) < 0.03, 40, 2 * rng.integers(10, 60, 2_000) + 1)
+    table = pairs(4, 2_000, rng).assign(age=age, adult=age >= 18, hours=hours, fixed=hours == 40)
+    model = nbe.TreeMixture(random_state=0).fit(table)
+    assert model.query("fixed", {"hours": 40})[True] > 0.9
+    assert model.query("adult", {"age": (18, 18)})[True] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_causes_of_one_effect_stay_unrelated(seed):
+    rng = np.random.default_rng(seed)
+    rare, coin = np.arange(2_500) < 40, rng.random(2_500) < 0.5
+    flag = rare | (rng.random(2_500) < np.where(coin, 0.3, 0.02))
+    table = pairs(5, 2_500, rng).assign(rare=rare, coin=coin, flag=flag)
+    answer = nbe.TreeMixture(random_state=seed).fit(table).query("coin", {"rare": True})
+    assert answer[True] == pytest.approx(coin[rare].mean(), abs=0.15)
