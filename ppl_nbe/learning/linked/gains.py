@@ -8,6 +8,9 @@ from ppl_nbe.limits import MAX_LINKED_TABLE
 from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.runtime.jit import kernel
 
+# A strong link on a few rows is blurred along a path, by more than the likelihood minds. So up to
+# this many nats of the anchor's own gain count twice.
+_DIRECT_BONUS = 200.0
 _BACKOFF_ROWS = 6.0  # With the states: what a column's distribution under fewer parents counts for.
 
 
@@ -147,6 +150,7 @@ def _choose(
         groups = groups * sample.spans[parent] + cells.coordinates[best + 1]
         size, summed = size * sample.costs[1, parent], summed * sample.costs[2, parent]
         score, chances, total = best_score, best_chances, total + best_gain - sample.threshold
+        total += 0 if place else min(max(total, 0.0), _DIRECT_BONUS)
     return total
 
 
