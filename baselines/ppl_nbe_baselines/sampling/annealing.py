@@ -36,6 +36,7 @@ ANNEALING_BLOCK_CELLS = 2**20
 _FIRST_PARTICLES, _FIRST_RUNGS, _GROWTH = 128, 16, 4.0
 _SWEEPS_A_RUNG, _MEMO_CELLS = 2, 256
 _DEFAULT_WORK, _DEFAULT_STDERR = 3 * WORK_A_SECOND, 0.01
+_LEAST_FAMILIES = 8
 _LOG_PENALTY = 12.0
 """On the way, a zero counts as this far below its table's least positive value, in logs."""
 
@@ -286,36 +287,43 @@ def _checked(
 
     Even weights do not show a narrow mode that lost its particles on the way up. So some particles
     are watched as chains. They must not drift, and scouts from them must come back, unless they
-    are in a mode that particles were in all along. The modes that scouts do come back from are
+    are in a mode that many families came to. The modes that scouts do come back from are
     then weighed by running every particle on for longer than that took.
     """
     if annealer.blocking.strongest <= TIE:
         return True, ""
-    rng, streams = (
-        np.random.default_rng(counters(job.key, 4)),
-        counters(job.key + b"watch", _WATCHED_CHAINS),
-    )
+    rng = np.random.default_rng(counters(job.key, 4))
     weights = np.exp(population.log_weights - population.log_weights.max())
-    chains = Chains(
-        annealer.soft, population.states[_resampled(weights, _WATCHED_CHAINS, rng)], streams, 1
-    )
+    watched = _resampled(weights, _WATCHED_CHAINS, rng)
+    streams = counters(job.key + b"watch", len(watched))
+    chains = Chains(annealer.soft, population.states[watched], streams, 1)
     chains.advance(0, _WATCHED_DRAWS // 2, job.deadline)
     early = chains.visit_shares
     chains.forget()
     sweeps = min(_SWEEPS_A_RUNG * len(population.ladder), _LONGEST_WATCH)
     chains.advance(sweeps, _WATCHED_DRAWS, job.deadline)
     late = chains.visit_shares
-    drift = abs((late - early).mean(axis=0)) - 4.5 * (late - early).std(axis=0) / math.sqrt(
-        chains.count
-    )
-    if drift.max() > 0.01:
+    drift, noise = abs((late - early).mean(axis=0)), (late - early).std(axis=0)
+    if (drift > 0.01 + 4.5 * noise / math.sqrt(chains.count)).any():
         return False, "the particles drift when they are run on, so they were cooled too quickly"
-    was_in, is_in = (shares > early.mean(axis=0) + 0.75 * AWAY for shares in (early, late))
-    weighed = (was_in & is_in).sum(axis=0) >= 3 + 4 * (was_in != is_in).sum(axis=0)
+    weighed = _weighed_modes(early, late, population.families[watched])
     report = scout(chains, annealer.graph, job.key, job.deadline, sweeps, weighed)
     if report.finished and report.stray == NONE:
         report = report._replace(finished=annealer.run_on(population, 8 + 2 * report.waited, job))
     return in_words(report, job.conditioned, names)
+
+
+def _weighed_modes(early: np.ndarray, late: np.ndarray, families: np.ndarray) -> np.ndarray:
+    """(slots,) the states of modes that many families came to, and that chains keep to.
+
+    `early` and `late` are (chains, slots) shares of visits. A mode that chains still enter, or that
+    a few lucky families have filled, may hold far more than its particles do.
+    """
+    was_in, is_in = (shares > early.mean(axis=0) + 0.75 * AWAY for shares in (early, late))
+    stayed, moved = was_in & is_in, (was_in != is_in).sum(axis=0)
+    firsts = np.flatnonzero(np.diff(families, prepend=-1))
+    distinct, count = np.logical_or.reduceat(stayed, firsts).sum(axis=0), stayed.sum(axis=0)
+    return (count >= 4 * moved) & (distinct >= np.maximum(_LEAST_FAMILIES, count / 2))
 
 
 def _resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
