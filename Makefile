@@ -42,7 +42,7 @@ test-lowest:
 	grep -E '^(    "|cluster|data|toulbar2)' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' \
 		| sed -e 's/>=/==/' -e 's/^torch==.*/$(TORCH)/' > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/pins.txt \
-		--editable ".[cluster,data,dev,toulbar2]"
+		--editable ".[cluster,data,dev,docs,toulbar2]"
 	.venv-lowest/bin/pytest -q -n 2 --dist loadfile --timeout 240
 
 # ArviZ 1.x needs Python 3.12 or later. These tests need no torch, so it is left out.
