@@ -82,6 +82,10 @@ def decline_exact_inference(monkeypatch, when=lambda evidence: True):
                 raise nbe.Declined("too large")
             return super().condition(targets, evidence, *more, **named)
 
+        def answer(self, query):
+            self.condition(query.targets, query.evidence)
+            return super().answer(query)
+
         def answer_partition(self, evidence):
             self.condition([], evidence)
             return super().answer_partition(evidence)

@@ -36,7 +36,7 @@ def test_an_unknown_value_in_each_method(mixture):
 
 def test_imputed_cells_are_the_modes_and_means_of_their_queries(mixture):
     table = with_gaps(mixture.sample(30, seed=1), 0.3).set_axis(range(100, 130))
-    table = table.astype({"c0": "str", "c1": object}).assign(note="kept")
+    table = table.astype({"c0": "string", "c1": object}).assign(note="kept")
     before, filled = table.copy(), mixture.impute(table)
     pd.testing.assert_frame_equal(table, before)
     pd.testing.assert_frame_equal(filled.mask(table.isna()), table)
