@@ -9,7 +9,7 @@ from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.runtime.jit import kernel
 
 # A strong link on a few rows is blurred along a path, by more than the likelihood minds. So up to
-# this many nats of the anchor's own gain count twice.
+# this many nats from the first parent that pays count twice.
 _DIRECT_BONUS = 200.0
 _BACKOFF_ROWS = 6.0  # With the states: what a column's distribution under fewer parents counts for.
 
@@ -127,7 +127,7 @@ def _choose(
     groups, chances, trial = cells.coordinates[0].copy(), np.full(count, 1 / span), np.empty(count)
     score = _leave_one_out(cells, groups, span, 1.0, chances, chances, room)
     size, summed, total = sample.costs[0, child], sample.costs[2, child], 0.0
-    chosen[:] = NO_PARENT
+    chosen[:], bonus = NO_PARENT, 0.0
     for place in range(min(len(chosen), len(clique))):
         best, best_score, best_chances = -1, score, chances
         best_gain = sample.threshold if place else -np.inf
@@ -150,8 +150,8 @@ def _choose(
         groups = groups * sample.spans[parent] + cells.coordinates[best + 1]
         size, summed = size * sample.costs[1, parent], summed * sample.costs[2, parent]
         score, chances, total = best_score, best_chances, total + best_gain - sample.threshold
-        total += 0 if place else min(max(total, 0.0), _DIRECT_BONUS)
-    return total
+        bonus = bonus or min(max(best_gain - sample.threshold, 0.0), _DIRECT_BONUS)
+    return total + bonus
 
 
 @kernel

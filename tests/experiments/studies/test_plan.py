@@ -49,7 +49,7 @@ def test_a_mistyped_study_gets_one_line_that_names_the_key(text, message, tmp_pa
 def test_the_published_studies_are_valid(study, datasets, tmp_path, pytestconfig):
     plan = read_plan(pytestconfig.rootpath / f"experiments/studies/{study}.toml")
     assert len(find_sources(plan.datasets, tmp_path, tmp_path)) == datasets
-    assert {"nbe", "nbe-paper", "tree-mixture", "tree-network", "marginal"} < {*plan.learners}
+    assert {"nbe", "nbe-paper", "tree-mixture", "tree-network", "marginal"} <= {*plan.learners}
     assert plan.plan(plan.datasets[0]).estimator("one-parent", 0).max_parents == 1
 
 

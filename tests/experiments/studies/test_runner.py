@@ -301,6 +301,7 @@ def local_cluster(**settings):
 
 def test_a_lost_scheduler_gets_one_line_and_the_finished_cells_are_kept(fresh, unbroken):
     steps = []
+    pytest.importorskip("distributed")  # Loaded later, its defaults would go with this setting.
     impatient = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "3s"})
     with impatient, local_cluster(n_workers=1, processes=False) as cluster:
 
