@@ -68,7 +68,7 @@ def mean_errors(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     The interval joins those of the rows. If some row has none, it is taken over the rows instead.
     """
     rows = rows.assign(
-        reach=(rows["error"] * np.log(rows["error_high"] / rows["error"])).mask(
+        reach=(rows["error"] * np.log(rows["error"] / rows["error_low"])).mask(
             rows["error_high"] == 0, 0.0
         )
         ** 2,

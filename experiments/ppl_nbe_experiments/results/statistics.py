@@ -86,10 +86,14 @@ def summarise_errors(queries: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def with_interval(mean: pd.Series, reach: pd.Series) -> pd.DataFrame:
     """A mean error and its interval. Errors are skewed and not negative, so the interval is even
-    on a logarithmic scale: the mean, divided and multiplied by exp(reach / mean).
+    on a logarithmic scale: the mean, divided and multiplied by exp(reach / mean). The error of
+    marginals is a Hellinger distance, so its interval stops at 1.
     """
     factor = np.exp((reach / mean).mask(reach == 0, 0.0))
-    return pd.DataFrame({"error": mean, "error_low": mean / factor, "error_high": mean * factor})
+    high = mean * factor
+    if "task" in mean.index.names:
+        high = high.mask((mean.index.get_level_values("task") == "mar") & (high > 1), 1.0)
+    return pd.DataFrame({"error": mean, "error_low": mean / factor, "error_high": high})
 
 
 def mean_and_stderr(frame: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:

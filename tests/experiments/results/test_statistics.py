@@ -43,3 +43,9 @@ def test_the_interval_holds_the_true_mean_about_95_times_in_100(
 
 def test_one_query_and_one_seed_have_no_interval():
     assert summarise_errors(experiments(1, 1, 1, 0, True), ["run"])["error_low"].isna().all()
+
+
+def test_a_hellinger_distance_has_no_interval_past_one():
+    frame = pd.DataFrame({"row": [0, 1] * 2, "seed": 0, "error": [0.01, 0.3] * 2})
+    highs = summarise_errors(frame.assign(task=["mar", "mar", "pr", "pr"]), ["task"])["error_high"]
+    assert highs["mar"] == 1 < highs["pr"]
