@@ -50,7 +50,7 @@ def test_the_published_studies_are_valid(study, datasets, tmp_path, pytestconfig
     plan = read_plan(pytestconfig.rootpath / f"experiments/studies/{study}.toml")
     assert len(find_sources(plan.datasets, tmp_path, tmp_path)) == datasets
     assert {"nbe", "nbe-paper", "tree-mixture", "tree-network", "marginal"} <= {*plan.learners}
-    if name == "twenty":
+    if study == "twenty":
         assert plan.plan(plan.datasets[0]).estimator("one-parent", 0).max_parents == 1
 
 
