@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _CALL_WORK = 2e8  # Cells of tables in one call of a kernel: well under a second.
 _BLOCK_CELLS = 2**20  # Numbers that one block of rows gives back.
-_BRANCH_CELLS = 2**21  # In one branch of a joint. A larger joint is put together from slices.
+_ROOM = 2**22  # Floats for a joint's products. One that needs more is put together from slices.
 
 
 class Known(NamedTuple):
@@ -41,7 +41,7 @@ class ExactLinked(CompleteEngine):
     """Exact answers from a `LinkedMixture`.
 
     A query's work is the tables on the paths that join its variables, over all the components. A
-    joint multiplies that by its cells, on the paths above its targets.
+    joint multiplies that by at most its cells.
     """
 
     mixture: "LinkedMixture"
@@ -50,6 +50,16 @@ class ExactLinked(CompleteEngine):
         super().__init__(mixture)
         members, self._threads = self.mixture.members, threading.local()
         self._packed = packed = pack(members)
+        widths, largest = np.diff(packed.starts[2]), np.diff(packed.offsets).max(axis=1)
+        self.work, self._cell_work = len(packed.logs), int(largest @ widths)
+        self._room = max(_ROOM, 6 * int((largest * widths).max()))  # One target always fits.
+        self._sizes = self.leaves.sizes.tolist()
+        self._codes = np.arange(packed.firsts[-1]) - packed.firsts[self.leaves.owners]
+        self._nothing = Known(
+            np.full((1, len(self.leaves)), UNOBSERVED, np.int16),
+            np.zeros(packed.firsts[-1]),
+            np.zeros(len(self.leaves), bool),
+        )
         self._real = np.concatenate(
             [
                 first + np.arange(len(m.weights))
@@ -57,25 +67,23 @@ class ExactLinked(CompleteEngine):
             ]
         )
         priors, marginals = tasks.priors_and_marginals(packed, self._scratch)
-        self._packed, self.component_marginals = (
-            packed._replace(priors=priors),
-            marginals[:, self._real],
-        )
-        widths = np.diff(packed.starts[2])
-        self.work = len(packed.logs)
-        self._widest = int((np.diff(packed.heads).max(axis=1) * widths).max())
-        self._cell_work = int(np.diff(packed.offsets).max(axis=1) @ widths)
-        self._no_soft = np.zeros(packed.firsts[-1])
+        self._packed = packed._replace(priors=priors)
+        self.component_marginals = marginals.take(self._real, axis=1)
 
     def joint(self, query: Query) -> np.ndarray:
-        targets, known = query.targets, self._known(query.evidence)
-        if query.at is None:
-            table, log_evidence = (part[0] for part in self._joints(targets, known))
+        targets, evidence, at = query
+        if at is None and len(targets) == 1 and evidence.is_plain and not len(evidence.slots):
+            first, stop = self.leaves.offsets[targets[0] : targets[0] + 2]
+            return self.component_marginals[first:stop] @ self.mixture.weights
+        known = self._known(evidence)
+        if at is None:
+            tables, logs = self._joints(targets, known)
+            table, log_evidence = tables[0], logs[0]
         else:
             both = known.codes.repeat(2, axis=0)
-            both[1, targets] = query.at
+            both[1, targets] = at
             log_evidence, log_both = self._log_likelihoods(known._replace(codes=both))[0]
-            log_both += known.soft[self.leaves.offsets[list(targets)] + query.at].sum()
+            log_both += known.soft[self.leaves.offsets[list(targets)] + at].sum()
             table = np.array([math.exp(log_both - log_evidence) if log_both > -math.inf else 0.0])
         if log_evidence == -math.inf:
             raise ImpossibleEvidence
@@ -130,7 +138,7 @@ class ExactLinked(CompleteEngine):
                     recorded.values[rank, block.start + gaps] = means
             return logs
 
-        return self._by_blocks(rows, NO_EVIDENCE, guess, len(self._no_soft))
+        return self._by_blocks(rows, NO_EVIDENCE, guess, len(self._codes))
 
     def draw_gaps(self, rows: Rows, evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
         chosen, uniforms = np.empty(len(rows), int), rng.random(len(rows))
@@ -150,7 +158,7 @@ class ExactLinked(CompleteEngine):
         self._draw_from(chosen, rows, evidence, rng, 1 + 4 * _BLOCK_CELLS // len(self.schema))
 
     def together(self, events: list[Evidence], first: slice) -> np.ndarray:
-        likelihoods = np.zeros((len(events), len(self._no_soft)))
+        likelihoods = np.zeros((len(events), len(self._codes)))
         for row, event in zip(likelihoods, events, strict=True):
             [(position, likelihood)] = event.likelihoods.items()
             row[slice(*self.leaves.offsets[position : position + 2])] = likelihood
@@ -166,14 +174,13 @@ class ExactLinked(CompleteEngine):
     @property
     def _scratch(self) -> Scratch:
         if not hasattr(self._threads, "scratch"):
-            self._threads.scratch = scratch_for(self._packed)
+            self._threads.scratch = scratch_for(self._packed, self._room)
         return self._threads.scratch
 
     def _known(self, evidence: Evidence) -> Known:
-        leaves, soft = self.leaves, self._no_soft
-        codes, named = np.full((1, len(leaves)), UNOBSERVED, np.int16), np.zeros(len(leaves), bool)
-        owners = leaves.owners[evidence.slots]
-        codes[0, owners] = evidence.slots - leaves.offsets[owners]
+        leaves, (codes, soft, named) = self.leaves, self._nothing
+        codes, named = codes.copy(), named.copy()
+        codes.put(leaves.owners[evidence.slots], self._codes[evidence.slots])
         if evidence.likelihoods:
             soft = soft.copy()
             for position, likelihood in evidence.likelihoods.items():
@@ -192,20 +199,19 @@ class ExactLinked(CompleteEngine):
 
     def _joints(self, targets: tuple[int, ...], known: Known) -> tuple[np.ndarray, np.ndarray]:
         """Each row's flattened joint, and its log P."""
-        cells = math.prod([self.leaves.sizes[target] for target in targets])
+        cells = math.prod([self._sizes[target] for target in targets])
         if cells * self._cell_work > MAX_LINKED_WORK and len(targets) > 1:
             raise Declined(
                 f"a joint of {cells:,} cells may take {cells * self._cell_work:,} steps in this "
                 f"model, and the limit is {MAX_LINKED_WORK:,}; ask for fewer variables, or for one "
                 "configuration with at="
             )
-        if cells * self._widest > _BRANCH_CELLS and len(targets) > 1:
-            return self._sliced_joints(targets, known)
-        named, room = known.named.copy(), np.empty((len(targets) + 2) * cells * self._widest)
-        for target in targets:
-            named[target] = True
-        arguments = known.codes, known.soft, named, np.array(targets), room
-        return joints(self._packed, self._scratch, *arguments)
+        if cells * self._cell_work < 10 * _CALL_WORK or len(targets) == 1:
+            tables = np.zeros((len(known.codes), cells))
+            logs = joints(self._packed, self._scratch, *known, np.array(targets), tables)
+            if len(logs):
+                return tables, logs
+        return self._sliced_joints(targets, known)
 
     def _sliced_joints(
         self, targets: tuple[int, ...], known: Known

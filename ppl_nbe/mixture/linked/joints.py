@@ -1,41 +1,44 @@
-"""The joint of some targets, from the network that `collect` leaves.
+"""The joint of some targets, by variable elimination in the network that `collect` leaves.
 
-Each branch of the tree that holds targets passes up P(its targets | its free parents, evidence, c).
-A clique multiplies those of its branches together, and sums out its own variable unless that is a
-target too. No more branches are open at once than there are targets.
+The cliques on the paths from the targets upward form a forest. Its leaves, at the top as well as
+at the bottom, are multiplied into their neighbours, the cheapest first. So the targets' states are
+carried from every end toward the middle, and all of them meet only in the last product.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl_nbe.mixture.linked.factors import (
+    Factors,
+    absorb,
+    add_axis,
+    add_to_answer,
+    new_factors,
+    product_size,
+)
+from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.mixture.linked.layout import LANES, Packed, Scratch, View, view
-from ppl_nbe.mixture.linked.passes import HANGS, add_row, collect, project, states_left
+from ppl_nbe.mixture.linked.passes import HANGS, TOP, add_row, collect, states_left
 from ppl_nbe.mixture.linked.tasks import finish, new_sums, weigh
 from ppl_nbe.runtime.jit import borrowing, folded, kernel
-from ppl_nbe.runtime.simd import load, store, total
+from ppl_nbe.runtime.simd import load, store
 
-_UNUSED, _DONE = -2, -1
+_WEIGHTS = 0  # The factor with the components' weights. Each tree ends up in it.
 
 
-class Branches(NamedTuple):
-    """Room for the open branches. Each has a first axis with one more place than the targets.
+class Forest(NamedTuple):
+    """Which factors are neighbours.
 
     Attributes:
-        tables: A row for each configuration of free parents and each of the branch's `cells`.
-        cells: For each configuration of its targets, their share of a position in the answer.
-        sizes: The number of those configurations.
-        sources: The variable at its head; or `_DONE` if nothing is above it; or `_UNUSED`.
-        places: The branch's configuration of free parents in each row of its anchor's clique.
-        product: Rows for multiplying branches together.
+        degrees: The number of each factor's neighbours.
+        neighbours: The sum of their numbers, which for a leaf is its one neighbour.
+        of_variable: The factor that is each variable's clique; or `_WEIGHTS` if it has none.
     """
 
-    tables: np.ndarray
-    cells: np.ndarray
-    sizes: np.ndarray
-    sources: np.ndarray
-    places: np.ndarray
-    product: np.ndarray
+    degrees: np.ndarray
+    neighbours: np.ndarray
+    of_variable: np.ndarray
 
 
 @kernel
@@ -46,37 +49,30 @@ def joints(
     soft: np.ndarray,
     named: np.ndarray,
     targets: np.ndarray,
-    room: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """(rows, cells) P(targets | row), the last target varying fastest; and each log P(row).
+    out: np.ndarray,
+) -> np.ndarray:
+    """Add P(targets | row) to the (rows, cells) zeros `out`, the last target varying fastest.
 
-    `room` has (targets + 2) × cells × the most configurations × components of any member.
+    Returns each log P(row); or nothing if a product is too large for the scratch space.
     """
-    strides, cells, count = np.zeros(len(named), np.int64), 1, len(targets) + 1
+    variables, cells = len(named), 1
+    strides, named, sums = np.zeros(variables, np.int64), named.copy(), new_sums(len(codes))
     for target in targets[::-1]:
-        strides[target] = cells
+        strides[target], named[target] = cells, True
         cells *= packed.firsts[target + 1] - packed.firsts[target]
-    out, sums = np.zeros((len(codes), cells)), new_sums(len(codes))
-    positions, places = (
-        np.empty((count, cells), np.int64),
-        np.empty((count, len(scratch.indices)), np.int64),
-    )
-    sizes, sources, below = (
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-    )
+    most, most_axes = 1 + variables + len(targets), 1 + packed.parents.shape[2] + len(targets)
+    factors = new_factors(most, most_axes, variables, scratch.offsets)
+    links = np.empty((3, most), np.int64)
+    forest = Forest(links[0], links[1], links[2])
     for m in range(len(packed.order)):
         v = view(packed, scratch, m)
-        width = v.total.shape[1]
-        rows = len(room) // (count + 1) // width
-        tables = room[: (count + 1) * rows * width].reshape(count + 1, rows, width)
-        branches = Branches(tables[:-1], positions, sizes, sources, places, tables[-1])
         for row in range(len(codes)):
             active, _ = collect(v, codes[row], soft, named)
-            if weigh(v.total, sums[row], out[row]):
-                _add_joint(v, codes[row], active, strides, branches, below, out[row])
-    return out, finish(sums, out)
+            if weigh(v.total, sums[row], out[row]) and not _add_joint(
+                v, codes[row], active, strides, factors, forest, out[row]
+            ):
+                return np.empty(0)
+    return finish(sums, out)
 
 
 @borrowing
@@ -85,89 +81,107 @@ def _add_joint(
     codes: np.ndarray,
     active: int,
     strides: np.ndarray,
-    b: Branches,
-    below: np.ndarray,
+    f: Factors,
+    forest: Forest,
     out: np.ndarray,
-) -> None:
-    b.sources[:] = _UNUSED
+) -> bool:
+    last = v.active[active - 1]
+    floor = v.message_at[last] + v.free[last]
+    count = _gather(v, codes, active, strides, f, forest, floor)
+    for _ in range(count - 1):
+        leaf, neighbour = _cheapest(v, f, forest, count)
+        if not absorb(v, f, leaf, neighbour, count, floor):
+            return False
+        forest.degrees[leaf] = -1
+        forest.degrees[neighbour] -= 1
+        forest.neighbours[neighbour] -= leaf
+    add_to_answer(v, f, _WEIGHTS, strides, out)
+    return True
+
+
+@folded
+def _gather(
+    v: View,
+    codes: np.ndarray,
+    active: int,
+    strides: np.ndarray,
+    f: Factors,
+    forest: Forest,
+    floor: int,
+) -> int:
+    """Make factors of the weights and of the cliques that the targets need. Return how many."""
+    for i in range(len(strides)):
+        f.uses[i], forest.of_variable[i] = strides[i] > 0, _WEIGHTS
     for i in v.active[:active][::-1]:
-        count = 0
-        for branch, source in enumerate(b.sources):
-            if source >= 0 and v.parents[source, 0] == i:
-                project(v, codes, source, b.places[branch])
-                below[count] = branch
-                count += 1
-        if count or strides[i]:
-            _pass_up(v, codes, i, strides[i], b, below[:count])
-    count = 0
-    for branch, source in enumerate(b.sources):
-        if source == _DONE:
-            below[count], b.places[branch, 0] = branch, 0
-            count += 1
-    whole, first = _open(b, below[:count]), len(v.total) - 1
-    _multiply(v.total, first, b, below[:count], first)
-    for cell in range(b.sizes[whole]):
-        sums = load(b.product, cell, 0, 1)
-        for c in range(LANES, b.product.shape[1], LANES):
-            sums += load(b.product, cell, c, 1)
-        out[b.cells[whole, cell]] += total(sums)
+        if f.uses[i] or forest.of_variable[i]:
+            forest.of_variable[i] = -1  # Needed: it gets its number below.
+            if v.roles[i] == HANGS:
+                forest.of_variable[v.parents[i, 0]] = -1
+    count = _begin(f, forest, _WEIGHTS, 0)
+    for i in v.active[:active]:
+        if not forest.of_variable[i]:
+            continue
+        own = forest.of_variable[i] = count
+        count = _begin(f, forest, own, v.clique_at[i])
+        if codes[i] < 0:
+            add_axis(v, f, own, 2 * i + (strides[i] > 0))
+            if not strides[i]:
+                _sum_into_levels(v, codes, i, floor)
+        _add_parents(v, codes, i, f, own)
+        if v.roles[i] == HANGS:
+            _link(forest, own, forest.of_variable[v.parents[i, 0]])
+        elif v.roles[i] == TOP:  # The posterior of its parents is one more factor.
+            count = _begin(f, forest, count, v.message_at[i])
+            _add_parents(v, codes, i, f, own + 1)
+            _link(forest, own, own + 1)
+    return count
 
 
 @folded
-def _pass_up(
-    v: View, codes: np.ndarray, i: int, stride: int, b: Branches, below: np.ndarray
-) -> None:
-    """Close the branches `below` variable i, and open its own. `stride` is 0 unless a target."""
-    own, states, hangs = _open(b, below), states_left(v, codes, i), v.roles[i] == HANGS
-    inner, table = b.sizes[own], b.tables[own]
-    for state in range(1, states if stride else 1):
-        for cell in range(inner):
-            b.cells[own, state * inner + cell] = b.cells[own, cell] + state * stride
-    size = b.sizes[own] = inner * (states if stride else 1)
-    table[: size * (v.free[i] if hangs else 1)] = 0.0
-    for q in range(v.free[i]):
+def _cheapest(v: View, f: Factors, forest: Forest, count: int) -> tuple[int, int]:
+    """The leaf that costs least to absorb, and into what. A tree's last goes into the weights."""
+    least, best = np.inf, _WEIGHTS
+    for leaf in range(1, count):
+        if 0 <= forest.degrees[leaf] <= 1:
+            cost = product_size(v, f, leaf, forest.neighbours[leaf])
+            if cost < least:
+                least, best = cost, leaf
+    return best, forest.neighbours[best]
+
+
+@folded
+def _begin(f: Factors, forest: Forest, factor: int, row: int) -> int:
+    """Start a factor, with no axes or neighbours yet. Return the number of factors."""
+    f.starts[factor], f.stops[factor] = row, row + 1
+    f.ranks[factor] = forest.degrees[factor] = forest.neighbours[factor] = 0
+    return factor + 1
+
+
+@folded
+def _link(forest: Forest, one: int, other: int) -> None:
+    for factor, neighbour in ((one, other), (other, one)):
+        forest.degrees[factor] += 1
+        forest.neighbours[factor] += neighbour
+
+
+@folded
+def _add_parents(v: View, codes: np.ndarray, i: int, f: Factors, factor: int) -> None:
+    for parent in v.parents[i, ::-1]:
+        if parent != NO_PARENT and codes[parent] < 0:
+            add_axis(v, f, factor, 2 * parent)
+
+
+@folded
+def _sum_into_levels(v: View, codes: np.ndarray, i: int, spare: int) -> None:
+    """Give i's clique a row for each level in place of each state: its children see no more."""
+    states, span, first, same = states_left(v, codes, i), v.spans[i], v.clique_at[i], True
+    for state in range(states):
+        same &= v.levels[v.firsts[i] + state] == state
+    for q in range(0 if same else v.free[i]):
+        v.work[spare : spare + span] = 0.0
         for state in range(states):
-            entry, first = q * states + state, q * size * hangs + state * inner * (stride > 0)
-            if not hangs:  # Its parents are summed out here, by their posterior.
-                for c in range(0, table.shape[1], LANES):
-                    share = load(v.cliques, v.clique_at[i] + entry, c, 1)
-                    share *= load(v.messages, v.message_at[i] + q, c, 1)
-                    store(v.cliques, v.clique_at[i] + entry, c, share)
-            _multiply(v.cliques, v.clique_at[i] + entry, b, below, entry)
-            for cell in range(inner):
-                add_row(table, first + cell, b.product, cell)
-    for branch in below:
-        b.sources[branch] = _UNUSED
-    b.sources[own] = i if hangs else _DONE
-
-
-@folded
-def _open(b: Branches, below: np.ndarray) -> int:
-    """An unused branch, with the cells of the product of those `below`."""
-    own, size = 0, 1
-    while b.sources[own] != _UNUSED:
-        own += 1
-    b.cells[own, 0] = 0
-    for branch in below:
-        for other in range(b.sizes[branch] - 1, -1, -1):
-            for cell in range(size):
-                b.cells[own, other * size + cell] = b.cells[own, cell] + b.cells[branch, other]
-        size *= b.sizes[branch]
-    b.sizes[own] = size
-    return own
-
-
-@folded
-def _multiply(start: np.ndarray, row: int, b: Branches, below: np.ndarray, entry: int) -> None:
-    """Fill `b.product` with start[row] × one row from each branch, in the order of `_open`."""
-    product, size, columns = b.product, 1, range(0, start.shape[1], LANES)
-    for c in columns:
-        store(product, 0, c, load(start, row, c, 1))
-    for branch in below:
-        table, first = b.tables[branch], b.places[branch, entry] * b.sizes[branch]
-        for other in range(b.sizes[branch] - 1, -1, -1):
-            for cell in range(size):
-                for c in columns:
-                    both = load(product, cell, c, 1) * load(table, first + other, c, 1)
-                    store(product, other * size + cell, c, both)
-        size *= b.sizes[branch]
+            level = v.levels[v.firsts[i] + state]
+            add_row(v.work, spare + level, v.work, first + q * states + state)
+        for level in range(span):
+            for c in range(0, v.work.shape[1], LANES):
+                store(v.work, first + q * span + level, c, load(v.work, spare + level, c, 1))

@@ -40,26 +40,28 @@ class Packed(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Flat memory that `view` cuts up for any one member."""
+    """Flat memory that `view` cuts up for any one member, and `offsets` for `Factors`."""
 
     floats: np.ndarray
     integers: np.ndarray
     indices: np.ndarray
+    offsets: np.ndarray
 
 
 class View(NamedTuple):
     """One member, and the state of a pass over it. The float arrays have a column a component.
 
     Attributes:
+        work: First `total`. Then for each active variable its *clique*, with a row for each
+            configuration of its free parents and each state that the evidence leaves it; and its
+            *message*, with a row for each configuration. The rest is room for products.
         total: (1, components) log P(evidence, c), and later the weight given to each component.
-        cliques: For each active variable, a row for each configuration of its free parents and
-            each state that the evidence leaves it.
-        messages: For each active variable, a row for each configuration of its free parents.
         active: The variables that need summing over or that hang on one, parents first.
         looked_up: The table rows of the families that are wholly observed.
         clique_at, message_at: Where each active variable's rows start.
         free: The number of configurations of each one's free parents.
         roles: What each variable has to do: see `collect`.
+        informed: Whether there is evidence on it, or on a variable that hangs below it.
         indices: Room for lists of configurations.
     """
 
@@ -72,15 +74,15 @@ class View(NamedTuple):
     heads: np.ndarray
     logs: np.ndarray
     priors: np.ndarray
+    work: np.ndarray
     total: np.ndarray
-    cliques: np.ndarray
-    messages: np.ndarray
     active: np.ndarray
     looked_up: np.ndarray
     clique_at: np.ndarray
     message_at: np.ndarray
     free: np.ndarray
     roles: np.ndarray
+    informed: np.ndarray
     indices: np.ndarray
 
 
@@ -99,7 +101,7 @@ def pack(members: Sequence["Member"]) -> Packed:
     for m, (graph, weights, probabilities) in enumerate(members):
         parents[m, :, : graph.parents.shape[1]] = graph.parents
         own = logs[starts[0, m] : starts[0, m + 1]].reshape(-1, widths[m])
-        own[-1] = -np.inf
+        own[:, len(weights) :] = -np.inf
         with np.errstate(divide="ignore"):
             np.log(probabilities, out=own[:-1, : len(weights)])
             np.log(weights, out=own[-1, : len(weights)])
@@ -111,21 +113,21 @@ def pack(members: Sequence["Member"]) -> Packed:
     return Packed(firsts, order, parents, levels, spans, offsets, heads, starts, logs, np.empty(0))
 
 
-def scratch_for(packed: Packed) -> Scratch:
-    """Room for any query. Only the pages that a query touches take up memory."""
-    floats = np.diff(packed.starts[0] + packed.starts[1]).max()
-    integers = np.empty((6, packed.order.shape[1]), np.int64)
-    return Scratch(_floats(floats), integers, np.empty(np.diff(packed.offsets).max(), np.int64))
+def scratch_for(packed: Packed, room: int = 0) -> Scratch:
+    """Space for any pass, and `room` floats more. Only the pages touched take up memory."""
+    floats = np.diff(packed.starts[0] + packed.starts[1]).max() + room
+    integers, table = np.empty((7, packed.order.shape[1]), np.int64), np.diff(packed.offsets).max()
+    offsets = np.empty((2, floats // LANES + table if room else 0), np.int64)
+    return Scratch(_floats(floats), integers, np.empty(table, np.int64), offsets)
 
 
 @kernel
 def view(packed: Packed, scratch: Scratch, m: int) -> View:
-    starts, rows, configurations = packed.starts, packed.offsets[m, -1], packed.heads[m, -1]
+    starts, integers = packed.starts, scratch.integers
     width = starts[2, m + 1] - starts[2, m]
     logs = packed.logs[starts[0, m] : starts[0, m + 1]].reshape(-1, width)
     priors = packed.priors[starts[1, m] : starts[1, m + 1]].reshape(-1, width)
-    floats = scratch.floats[: (1 + rows + configurations) * width].reshape(-1, width)
-    integers = scratch.integers
+    work = scratch.floats[: len(scratch.floats) // width * width].reshape(-1, width)
     return View(
         packed.firsts,
         packed.order[m],
@@ -136,15 +138,15 @@ def view(packed: Packed, scratch: Scratch, m: int) -> View:
         packed.heads[m],
         logs,
         priors,
-        floats[:1],
-        floats[1 : 1 + rows],
-        floats[1 + rows :],
+        work,
+        work[:1],
         integers[0],
         integers[1],
         integers[2],
         integers[3],
         integers[4],
         integers[5],
+        integers[6],
         scratch.indices,
     )
 

@@ -26,24 +26,23 @@ def collect(v: View, codes: np.ndarray, soft: np.ndarray, named: np.ndarray) -> 
     """Write log P(evidence, c) to `v.total`. Return how many are `active` and `looked_up`."""
     count, observed = _plan(v, codes, named)
     sum_terms(v.logs, v.looked_up[:observed], v.total)
-    clique = message = 0
+    _find_informed(v, codes, soft, count)
+    row = len(v.total)
     for i in v.active[:count]:
-        v.clique_at[i], v.message_at[i] = clique, message
-        v.free[i] = table_rows(v, codes, i)
-        clique, message = _load_clique(v, codes, soft, i), message + v.free[i]
+        v.clique_at[i], v.free[i] = row, table_rows(v, codes, i)
+        v.message_at[i] = _load_clique(v, codes, soft, i)
+        row = v.message_at[i] + v.free[i]
     for i in v.active[:count][::-1]:
         states, at = states_left(v, codes, i), v.message_at[i]
-        for q in range(v.free[i]):
-            _normalize(v.cliques, v.clique_at[i] + q * states, states, v.messages, at + q, False)
-        if v.roles[i] == HANGS:
+        if v.informed[i]:
+            for q in range(v.free[i]):
+                _normalize(v.work, v.clique_at[i] + q * states, states, at + q, False)
+        if v.roles[i] != HANGS:
+            _close_tree(v, i)
+        elif v.informed[i]:
             into = v.clique_at[v.parents[i, 0]]
             for entry in range(project(v, codes, i, v.indices)):
-                add_row(v.cliques, into + entry, v.messages, at + v.indices[entry])
-            continue
-        if v.roles[i] == TOP:
-            for q in range(v.free[i]):
-                add_row(v.messages, at + q, v.priors, v.heads[i] + q)
-        _normalize(v.messages, at, v.free[i], v.total, len(v.total) - 1, True)
+                add_row(v.work, into + entry, v.work, at + v.indices[entry])
     return count, observed
 
 
@@ -53,15 +52,15 @@ def spread(v: View, codes: np.ndarray, count: int) -> None:
     for i in v.active[:count]:
         states, at = states_left(v, codes, i), v.message_at[i]
         if v.roles[i] == HANGS:
-            v.messages[at : at + v.free[i]] = 0.0
+            v.work[at : at + v.free[i]] = 0.0
             above = v.clique_at[v.parents[i, 0]]
             for entry in range(project(v, codes, i, v.indices)):
-                add_row(v.messages, at + v.indices[entry], v.cliques, above + entry)
+                add_row(v.work, at + v.indices[entry], v.work, above + entry)
         for q in range(v.free[i]):
             if v.roles[i] != HANGS:
-                _scale_row(v.messages, at + q, v.total, len(v.total) - 1)
+                _scale_row(v.work, at + q, v.total, len(v.total) - 1)
             for state in range(states):
-                _scale_row(v.cliques, v.clique_at[i] + q * states + state, v.messages, at + q)
+                _scale_row(v.work, v.clique_at[i] + q * states + state, v.work, at + q)
 
 
 @folded
@@ -158,23 +157,48 @@ def _plan(v: View, codes: np.ndarray, named: np.ndarray) -> tuple[int, int]:
 
 
 @folded
+def _find_informed(v: View, codes: np.ndarray, soft: np.ndarray, count: int) -> None:
+    for i in v.active[:count]:
+        v.informed[i] = codes[i] >= 0
+        for slot in range(v.firsts[i], v.firsts[i + 1] * (codes[i] < 0)):
+            v.informed[i] |= soft[slot] != 0
+    for i in v.active[:count][::-1]:
+        if v.roles[i] == HANGS:
+            v.informed[v.parents[i, 0]] |= v.informed[i]
+
+
+@folded
 def _load_clique(v: View, codes: np.ndarray, soft: np.ndarray, i: int) -> int:
-    """Copy i's rows of the table, listed in `v.indices`, to its clique. Return the next row."""
-    row = v.clique_at[i]
+    """Copy i's rows of the table, listed in `v.indices`, to its clique. Return the next row.
+
+    With no evidence on it or below it, the table is already the posterior, and needs no logs.
+    """
+    row, informed, states = v.clique_at[i], v.informed[i], states_left(v, codes, i)
     for first in v.indices[: v.free[i]]:
-        for state in range(states_left(v, codes, i)):
+        for state in range(states):
             likelihood = soft[v.firsts[i] + state] if codes[i] < 0 else 0.0
             for c in range(0, v.logs.shape[1], LANES):
-                store(v.cliques, row, c, load(v.logs, first + state, c, 1) + likelihood)
+                logs = load(v.logs, first + state, c, 1)
+                store(v.work, row, c, logs + likelihood if informed else exp(logs))
             row += 1
     return row
 
 
 @folded
-def _normalize(
-    logs: np.ndarray, first: int, count: int, sums: np.ndarray, row: int, add: bool
-) -> None:
-    """Turn some rows of logs into shares of their sum, and write or `add` the log of that sum."""
+def _close_tree(v: View, i: int) -> None:
+    """At the highest clique of a tree: add to `v.total`, and leave P(its parents | evidence, c)."""
+    at = v.message_at[i]
+    if not v.informed[i]:
+        v.work[at : at + v.free[i]] = 0.0
+    if v.roles[i] == TOP:
+        for q in range(v.free[i]):
+            add_row(v.work, at + q, v.priors, v.heads[i] + q)
+    _normalize(v.work, at, v.free[i], len(v.total) - 1, True)
+
+
+@folded
+def _normalize(logs: np.ndarray, first: int, count: int, row: int, add: bool) -> None:
+    """Turn some rows of logs into shares of their sum. Write or `add` its log to another row."""
     for c in range(0, logs.shape[1], LANES):
         peak = load(logs, first, c, 1)
         for other in range(first + 1, first + count):
@@ -193,7 +217,7 @@ def _normalize(
             scale = total / (total * total)
             for other in range(first, first + count):
                 store(logs, other, c, load(logs, other, c, 1) * scale)
-        store(sums, row, c, peak + load(sums, row, c, 1) if add else peak)
+        store(logs, row, c, peak + load(logs, row, c, 1) if add else peak)
 
 
 @folded

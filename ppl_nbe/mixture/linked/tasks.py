@@ -76,7 +76,7 @@ def add_expected_counts(
             for q in range(table_rows(v, own, i)):
                 for state in range(states):
                     entry = v.clique_at[i] + q * states + state
-                    add_row(counts, v.indices[q] + state, v.cliques, entry)
+                    add_row(counts, v.indices[q] + state, v.work, entry)
     return sums[:, 0] + np.log(sums[:, 1])
 
 
@@ -97,10 +97,10 @@ def priors_and_marginals(packed: Packed, scratch: Scratch) -> tuple[np.ndarray, 
             for q in range(v.free[i]):
                 first = starts[1, m] + (v.heads[i] + q) * width
                 for c in range(width):
-                    priors[first + c] = np.log(v.messages[v.message_at[i] + q, c])
+                    priors[first + c] = np.log(v.work[v.message_at[i] + q, c])
                 for state in range(states):
                     for c in range(width):
-                        share = v.cliques[v.clique_at[i] + q * states + state, c]
+                        share = v.work[v.clique_at[i] + q * states + state, c]
                         tables[v.firsts[i] + state, starts[2, m] + c] += share
     return priors, tables
 
@@ -189,8 +189,8 @@ def _add_marginals(v: View, codes: np.ndarray, count: int, out: np.ndarray) -> N
             states, first = states_left(v, codes, i), v.clique_at[i]
             for state in range(states):
                 for q in range(1, v.free[i]):
-                    add_row(v.cliques, first + state, v.cliques, first + q * states + state)
-                out[v.firsts[i] + state] += _sum(v.cliques[first + state])
+                    add_row(v.work, first + state, v.work, first + q * states + state)
+                out[v.firsts[i] + state] += _sum(v.work[first + state])
 
 
 @borrowing
@@ -206,7 +206,7 @@ def _draw_row(
                 q = q * v.spans[parent] + v.levels[v.firsts[parent] + codes[parent]]
         left, codes[i] = uniforms[i], 0
         for state in range(states):
-            share = v.cliques[v.clique_at[i] + q * states + state, c]
+            share = v.work[v.clique_at[i] + q * states + state, c]
             if share > 0 and left >= 0:
                 codes[i] = state
             left -= share

@@ -68,7 +68,7 @@ def test_samples_and_drawn_gaps_follow_the_joint(seed):
     model, rng = random_linked(seed, 5, zeros=seed % 2), np.random.default_rng(seed)
     joint, (given, weights) = component_joints(model).sum(axis=-1), random_evidence(model, rng)
     row = model.sample(1, seed=0).iloc[0].mask(np.arange(5) != 2)
-    copies = pd.DataFrame([row] * 30_000, range(30_000))
+    copies = row.to_frame().T.iloc[np.zeros(30_000, int)].reset_index(drop=True)
     for rows, known in [
         (model.sample(30_000, given, seed=0), joint * weights),
         (model.impute(copies, draw=True, seed=0), given_row(joint, model, row)),
@@ -78,6 +78,16 @@ def test_samples_and_drawn_gaps_follow_the_joint(seed):
         chances = known.ravel() / known.sum()
         assert not counts[chances == 0].any()
         assert (stats.binom.sf(counts - 1, len(rows), chances) > 1e-6).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_joints_of_far_apart_variables_follow_the_chain_rule(seed):
+    model, rng = random_linked(seed, 60), np.random.default_rng(seed)
+    row, shuffled = model.sample(1, seed=0).iloc[0], names(rng.permutation(60))
+    for observed in (0, 5, 30):
+        given, asked = row[shuffled[4 : 4 + observed]].to_dict(), shuffled[:4]
+        expected = model.probability(given | row[asked].to_dict()) / model.probability(given)
+        assert model.query(asked, given)[tuple(row[asked])] == pytest.approx(expected, rel=1e-10)
 
 
 def test_the_unlinked_mixture_has_each_components_marginals():
@@ -98,11 +108,16 @@ def test_check_has_the_models_pairs():
         assert pair.model == pytest.approx(answer[pair.state])
 
 
-def test_a_large_joint_is_put_together_from_slices_or_refused(monkeypatch):
+@pytest.mark.parametrize("limit", ["_ROOM", "_CALL_WORK"])
+def test_a_large_joint_is_put_together_from_slices_or_refused(monkeypatch, limit):
     model, given = random_linked(3, zeros=True), {"c0": {"w": 0.5, "x": 2}}
-    whole = model.query(names(range(5)), given).table
-    monkeypatch.setattr(exact, "_BRANCH_CELLS", 1)
-    np.testing.assert_allclose(model.query(names(range(5)), given).table, whole, atol=1e-14)
+    whole, sliced = model.query(names(range(7)), given).table, []
+    monkeypatch.setattr(exact, limit, 1)
+    engine = exact.ExactLinked(model)
+    by_slices = engine._sliced_joints
+    engine._sliced_joints = lambda *arguments: sliced.append(1) or by_slices(*arguments)
+    np.testing.assert_allclose(engine.query(names(range(7)), given).table, whole, atol=1e-14)
+    assert sliced
     monkeypatch.setattr(exact, "MAX_LINKED_WORK", 100)
     with pytest.raises(nbe.Declined, match="ask for fewer"):
         model.query(names(range(5)))
