@@ -3,21 +3,31 @@ PYTHON312 ?= python3.12
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint test-bounds test-lowest test-arviz1 docs bench
+.PHONY: demo test test-suite test-bounds lint test-lowest test-arviz1 docs bench
 
 demo: $(READY)
 	$(BIN)/ppl-nbe compare breast-cancer
 
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --timeout 240
+# pip leaves bytecode to be written on first import, so only what is used gets compiled.
+unexport PYTHONDONTWRITEBYTECODE
 
-test: lint test-bounds
-	$(PYTEST)
+# The tests run side by side, so their matrix products get no threads of their own.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q --timeout 240
+WORKERS := -n 2 --dist loadgroup
 
-# The tests that reach the most kernels, with every index checked.
+# The one-process checks run beside the suite, so that no core waits for them.
+test: $(READY)
+	$(MAKE) --jobs 2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) lint test-suite test-bounds
+
+test-suite: $(READY)
+	$(PYTEST) $(WORKERS)
+
+# The tests that reach the most kernels, with every index checked. Compiling takes longer than they
+# do, so it is told to optimise less.
 test-bounds: $(READY)
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/nbe/mixture tests/nbe/learning/test_em.py \
-		tests/nbe/learning/test_awkward_tables.py tests/nbe/tables/test_encoding.py \
-		tests/nbe/linked/test_inference.py \
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 $(PYTEST) -p no:cacheprovider tests/nbe/mixture \
+		tests/nbe/learning/test_em.py tests/nbe/learning/test_awkward_tables.py \
+		tests/nbe/tables/test_encoding.py tests/nbe/linked/test_inference.py \
 		tests/baselines/inference/test_cases.py tests/baselines/learning/test_tree_network.py
 
 lint: $(READY)
@@ -43,7 +53,7 @@ test-lowest:
 		| sed -e 's/>=/==/' -e 's/^torch==.*/$(TORCH)/' > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/pins.txt \
 		--editable ".[cluster,data,dev,docs,toulbar2]"
-	.venv-lowest/bin/pytest -q -n 2 --dist loadfile --timeout 240
+	.venv-lowest/bin/pytest -q --timeout 240 $(WORKERS)
 
 # ArviZ 1.x needs Python 3.12 or later. These tests need no torch, so it is left out.
 test-arviz1:
@@ -53,5 +63,6 @@ test-arviz1:
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cluster,data,dev,docs,toulbar2]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt \
+		--editable ".[cluster,data,dev,docs,toulbar2]"
 	touch $@
