@@ -15,7 +15,7 @@ import typer
 import ppl_nbe as nbe
 from ppl_nbe import limits
 from ppl_nbe_experiments.cli import app
-from ppl_nbe_experiments.studies.plan import read_plan
+from ppl_nbe_experiments.studies.study_file import read_study
 from random_networks import asia
 from small_problems import clustered_table, command, diamond
 
@@ -83,7 +83,7 @@ def test_the_query_prints_what_the_manual_shows(capsys):
 def test_the_example_study_is_valid(tmp_path):
     [block] = blocks(ROOT / "docs" / "studies.md", "toml")
     (tmp_path / "study.toml").write_text(block)
-    assert list(read_plan(tmp_path / "study.toml").engines) == ["nbe", "exact", "short", "long"]
+    assert list(read_study(tmp_path / "study.toml").engines) == ["nbe", "exact", "short", "long"]
 
 
 def test_the_manual_builds_with_no_broken_link(tmp_path):

@@ -4,6 +4,8 @@ A command is a plain function in a file of this package. It imports what is heav
 so that `--help` and the light commands start at once.
 """
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -43,6 +45,9 @@ def _about() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Bad input and each warning take one line of standard error."""
+    # Most objects come from imports, and are not worth scanning for garbage, now or at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:

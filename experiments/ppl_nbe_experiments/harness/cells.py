@@ -17,9 +17,9 @@ from ppl_nbe_experiments.datasets.problems import SAMPLES, Problem, Subject, mak
 from ppl_nbe_experiments.harness import references
 from ppl_nbe_experiments.harness.contestants import OWN, Contestant, exact_engine
 from ppl_nbe_experiments.harness.learners import known, learn, make_learner
-from ppl_nbe_experiments.harness.measuring import Bench, Budget, Questions, listed
+from ppl_nbe_experiments.harness.measuring import Bench, Budget, Trials, listed
 from ppl_nbe_experiments.harness.provenance import code_digest, engine_digest
-from ppl_nbe_experiments.harness.workload import Asking, Group, Workload
+from ppl_nbe_experiments.harness.workload import Group, QueryChoices, Workload
 from ppl_nbe_experiments.results.layout import ESTIMATED, EXACT, FILE, TRUE_NETWORK
 
 
@@ -35,7 +35,7 @@ class Plan:
 
     contestants: Sequence[Contestant]
     learners: Mapping[str, tuple[str, Mapping[str, Any]]]
-    asking: Asking
+    choices: QueryChoices
     seeds: Sequence[int]
     budget: Budget
     budgets: Mapping[str, Budget] = field(default_factory=dict)
@@ -67,14 +67,14 @@ class Cell:
         gives: Scores of test rows, answers, the evidence of the queries, or only a reference.
         labels: What its rows are called in the results. Renaming a cell does not change it.
         settings: Its identity: its own settings, and hashes of its data, code and needs.
-        task: Called with the outputs of the cells that it `needs`. None once it has been run.
+        compute: Called with the outputs of the cells that it `needs`. None once it has been run.
         reference: The kind of reference that its rows are, if the engines are held against them.
     """
 
     gives: Literal["scores", "answers", "evidence", "reference"]
     labels: dict[str, Any]
     settings: dict[str, Any]
-    task: Callable[..., Output] | None
+    compute: Callable[..., Output] | None
     needs: tuple["Cell", ...] = ()
     reference: str = ""
 
@@ -148,11 +148,11 @@ class _Planner:
         for name in dict.fromkeys(names):
             estimator = self._plan.estimator(name, self._seed)
             settings = {"learner": type(estimator).__name__, "options": estimator.get_params()}
-            task = partial(_learn, estimator, problem)
-            cells[name] = Cell("scores", self._labels | {"model": name}, shared | settings, task)
+            compute = partial(_learn, estimator, problem)
+            cells[name] = Cell("scores", self._labels | {"model": name}, shared | settings, compute)
         if names and self._truth is not None:
-            labels, task = self._labels | {"model": TRUE_NETWORK}, partial(_score_truth, problem)
-            cells[TRUE_NETWORK] = Cell("scores", labels, shared, task)
+            labels, compute = self._labels | {"model": TRUE_NETWORK}, partial(_score_truth, problem)
+            cells[TRUE_NETWORK] = Cell("scores", labels, shared, compute)
         return cells
 
     @cached_property
@@ -161,10 +161,10 @@ class _Planner:
 
     @cached_property
     def _workload(self) -> Workload:
-        return Workload.of(self._problem, self._plan.asking, self._seed)
+        return Workload.of(self._problem, self._plan.choices, self._seed)
 
-    def _asking(self, budget: Budget) -> dict[str, Any]:
-        """What decides the questions within a budget. Stated ones do not depend on drawn rows."""
+    def _trial_settings(self, budget: Budget) -> dict[str, Any]:
+        """What decides the trials within a budget. Stated ones do not depend on drawn rows."""
         truth = self._problem.truth
         data = truth.digest if truth and not self._workload.folds else self._data
         settings = {"code": code_digest(), "data": data, "budget": budget.settings()}
@@ -175,22 +175,22 @@ class _Planner:
         held = [c for c in self._contestants if model in (c.model, TRUE_NETWORK)]
         return Budget.widest([self._plan.budget_of(contestant) for contestant in held])
 
-    def _sitting(self, budget: Budget, without: Sequence[Group] = ()) -> "_Sitting":
-        return _Sitting(self._workload, budget, without, self._truth)
+    def _trial_set(self, budget: Budget, without: Sequence[Group] = ()) -> "_TrialSet":
+        return _TrialSet(self._workload, budget, without, self._truth)
 
     def _needs(self, model: str) -> tuple[Cell, ...]:
         return () if model in (OWN, TRUE_NETWORK) else (self._learners[model],)
 
     def _ask(self, contestant: Contestant, budget: Budget, without: Sequence[Group] = ()) -> Cell:
-        settings = self._asking(budget) | {
+        settings = self._trial_settings(budget) | {
             "engine": engine_digest(contestant.factory, contestant.options),
             "options": dict(contestant.options),
             "seed": None if contestant.is_deterministic else self._seed,
             "without": list(without),
         }
-        task = partial(self._sitting(budget, without).ask, contestant)
+        compute = partial(self._trial_set(budget, without).ask, contestant)
         labels = self._labels | contestant.labels()
-        return Cell("answers", labels, settings, task, self._needs(contestant.model))
+        return Cell("answers", labels, settings, compute, self._needs(contestant.model))
 
     def _references(self, model: str, asked: Mapping[int, Cell]) -> list[Cell]:
         """Mark the first exact engine on a model, or add one; and add the last resort."""
@@ -210,8 +210,10 @@ class _Planner:
             seconds = self._plan.reference_seconds or default
             labels = self._labels | {"engine": f"the reference on {model}", "model": model}
             settings = {"reference_seconds": seconds, "without": without}
-            task = partial(self._sitting(budget, without).estimate, seconds)
-            added.append(Cell("reference", labels, settings, task, (cell, *cell.needs), ESTIMATED))
+            compute = partial(self._trial_set(budget, without).estimate, seconds)
+            added.append(
+                Cell("reference", labels, settings, compute, (cell, *cell.needs), ESTIMATED)
+            )
         return added
 
     def _evidence(self) -> Cell:
@@ -221,13 +223,14 @@ class _Planner:
         answers = [each.tolist() for each in truth.marginals or ()] if truth else []
         in_files = hashlib.sha256(repr((answers, truth and truth.log10_z)).encode()).hexdigest()
         labels = self._labels | {"engine": "the evidence", "model": TRUE_NETWORK}
-        task = partial(self._sitting(budget).record, files)
-        return Cell("evidence", labels, self._asking(budget) | {"files": in_files}, task, (), FILE)
+        compute = partial(self._trial_set(budget).record, files)
+        settings = self._trial_settings(budget) | {"files": in_files}
+        return Cell("evidence", labels, settings, compute, (), FILE)
 
 
 @dataclass(frozen=True, eq=False)
-class _Sitting:
-    """The questions within a budget, and the tasks of the cells that deal with them."""
+class _TrialSet:
+    """The trials within a budget, and what cells compute from them."""
 
     workload: Workload
     budget: Budget
@@ -236,20 +239,20 @@ class _Sitting:
 
     def ask(self, contestant: Contestant, *learned: Output) -> Output:
         bench = self._bench(learned)
-        return Output(bench.measure(contestant, self._questions(), self.budget.seconds))
+        return Output(bench.measure(contestant, self._trials(), self.budget.seconds))
 
     def estimate(self, seconds: float, exact: Output, *learned: Output) -> Output:
         bench = self._bench(learned)
-        return Output(references.estimate(bench, self._questions, exact.rows, seconds))
+        return Output(references.estimate(bench, self._trials, exact.rows, seconds))
 
     def record(self, files: pd.DataFrame) -> Output:
-        questions = self._questions()
-        rows = listed(questions).assign(given=[each.record() for each in questions.values()])
+        trials = self._trials()
+        rows = listed(trials).assign(given=[each.record() for each in trials.values()])
         return Output(rows.merge(files, how="left") if len(files) else rows)
 
-    def _questions(self) -> Questions:
-        questions = self.budget.select(self.workload)
-        return {key: each for key, each in questions.items() if key[0] not in self.without}
+    def _trials(self) -> Trials:
+        trials = self.budget.select(self.workload)
+        return {key: each for key, each in trials.items() if key[0] not in self.without}
 
     def _bench(self, learned: Sequence[Output]) -> Bench:
         models = learned[0].models if learned else [self.truth] * (len(self.workload.folds) or 1)

@@ -28,7 +28,7 @@ from ppl_nbe_experiments.harness.contestants import (
 from ppl_nbe_experiments.harness.gathering import gather, legend
 from ppl_nbe_experiments.harness.measuring import Budget, describe_error
 from ppl_nbe_experiments.harness.provenance import machine
-from ppl_nbe_experiments.harness.workload import Asking
+from ppl_nbe_experiments.harness.workload import QueryChoices
 from ppl_nbe_experiments.report.results import Results
 from ppl_nbe_experiments.results.layout import POSED
 
@@ -109,19 +109,19 @@ def compare(
         raise InputError("effort applies to our learner, and not to the paper's recipe")
     limits: dict[str, Any] = {"rows": rows, "seconds": seconds}
     tasks = _listed(tasks) and [str(task).lower() for task in _listed(tasks)]
+    if reference_seconds is not None:
+        require_positive("reference_seconds", reference_seconds)
     choices = _Choices(
         *line_up(engines),
         baseline,
-        Asking(tasks, _listed(scenarios), _listed(sizes), list(queries)),
+        QueryChoices(tasks, _listed(scenarios), _listed(sizes), list(queries)),
         _listed(seed) and [require_whole("a seed", each, 0) for each in _listed(seed)],
         _listed(learners),
         ("nbe-paper", {}) if recipe == "paper" else ("nbe", {"effort": effort}),
         samples,
         full,
         {limit: value for limit, value in limits.items() if value is not None},
-        None
-        if reference_seconds is None
-        else require_positive("reference_seconds", reference_seconds),
+        reference_seconds,
         curves,
     )
     plans, subjects = [], []
@@ -160,7 +160,7 @@ class _Choices:
     names: list[str]
     added: list[Contestant]
     baseline: str | None
-    asking: Asking
+    queries: QueryChoices
     seeds: list[int] | None
     learners: list[str]
     mixture: tuple[str, dict[str, Any]]
@@ -172,9 +172,8 @@ class _Choices:
 
     def plan_for(self, subject: Subject) -> Plan:
         is_table = isinstance(subject, Dataset)
-        posed = self.asking.scenarios_of(None if isinstance(subject, Dataset) else subject) == [
-            POSED
-        ]
+        truth = None if isinstance(subject, Dataset) else subject
+        posed = self.queries.scenarios_of(truth) == [POSED]
         budget = replace(FULL if self.full else QUICK if is_table else QUICK_NETWORK, **self.limits)
         if self.seeds == []:
             raise InputError("give at least one seed")
@@ -187,7 +186,7 @@ class _Choices:
         return Plan(
             contestants,
             learners | {self.mixture[0]: self.mixture} if self.mixture[0] in wanted else learners,
-            self.asking,
+            self.queries,
             self.seeds or (POSED_SEEDS if posed else [0]),
             budget,
             samples=self.samples,
@@ -200,9 +199,9 @@ class _Choices:
         """Refuse the settings that no subject would use."""
         if self.samples != SAMPLES and all(each["kind"] != "network" for each in facts):
             raise InputError("samples applies to a Bayesian network, whose rows it counts")
-        if max(self.asking.sizes or [1]) > (width := max(each["variables"] for each in facts)):
+        if max(self.queries.sizes or [1]) > (width := max(each["variables"] for each in facts)):
             raise InputError(
-                f"sizes run from 1 to the number of variables, {width}; got {self.asking.sizes}"
+                f"sizes run from 1 to the number of variables, {width}; got {self.queries.sizes}"
             )
 
     def _contestants(self, subject: Subject, posed: bool) -> list[Contestant]:
@@ -240,9 +239,9 @@ def _run(cells: list[Cell], essential: str, progress: Progress | None) -> dict[s
         if failed := [need for need in cell.needs if isinstance(outputs[need.digest], str)]:
             outputs[cell.digest] = failed[-1].lack()
             continue
-        assert cell.task is not None
+        assert cell.compute is not None
         try:
-            outputs[cell.digest] = cell.task(*(outputs[need.digest] for need in cell.needs))
+            outputs[cell.digest] = cell.compute(*(outputs[need.digest] for need in cell.needs))
         except Exception as error:
             if cell.gives != "scores" or cell.name == essential:
                 raise

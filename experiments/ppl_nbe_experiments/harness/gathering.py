@@ -7,8 +7,8 @@ import pandas as pd
 
 from ppl_nbe_experiments.harness.cells import Cell, Planned
 from ppl_nbe_experiments.harness.contestants import Contestant
-from ppl_nbe_experiments.harness.references import with_errors
 from ppl_nbe_experiments.report.results import Results
+from ppl_nbe_experiments.results.errors import with_errors
 from ppl_nbe_experiments.results.layout import ESTIMATED, EXACT, FILE, QUERY
 
 

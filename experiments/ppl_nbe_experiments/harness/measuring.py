@@ -17,12 +17,12 @@ from ppl_nbe.errors import ConvergenceWarning, Declined, InputError
 from ppl_nbe.runtime.clock import compile_clock, timed
 from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe_experiments.harness.contestants import Contestant, exact_engine
-from ppl_nbe_experiments.harness.questions import Question
 from ppl_nbe_experiments.harness.replies import LN_10, Caller, Reply
+from ppl_nbe_experiments.harness.trials import Trial
 from ppl_nbe_experiments.harness.workload import Group, Workload
 from ppl_nbe_experiments.results.layout import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
 
-Questions: TypeAlias = dict[tuple[Group, int], Question]
+Trials: TypeAlias = dict[tuple[Group, int], Trial]
 
 CURVE_ROWS = 50
 
@@ -72,19 +72,19 @@ class Budget:
             return replace(self, rows=min(rows, CURVE_ROWS), seconds=self.seconds / 2)
         return replace(self, rows=rows)
 
-    def select(self, workload: Workload) -> Questions:
-        """The questions that `rows` and `work` allow, those for one fold's model together."""
-        selected: Questions = {}
+    def select(self, workload: Workload) -> Trials:
+        """The trials that `rows` and `work` allow, those for one fold's model together."""
+        selected: Trials = {}
         for group in workload.groups:
-            chosen: list[Question] = []
+            chosen: list[Trial] = []
             work = 0
-            for questions in islice(workload.questions(group), self.rows):
-                work += sum(question.unobserved for question in questions)
+            for trials in islice(workload.trials(group), self.rows):
+                work += sum(trial.unobserved for trial in trials)
                 if chosen and work > self.work.get(group.scenario, math.inf):
                     break
-                chosen += questions
-            chosen.sort(key=lambda question: question.fold)
-            selected |= {(group, question.number): question for question in chosen}
+                chosen += trials
+            chosen.sort(key=lambda trial: trial.fold)
+            selected |= {(group, trial.number): trial for trial in chosen}
         return selected
 
 
@@ -111,14 +111,14 @@ class Bench:
     joint_cells: int
     seed: int
 
-    def measure(self, contestant: Contestant, questions: Questions, seconds: float) -> pd.DataFrame:
-        """Put the questions to an engine, on one thread: a row for each. No error ends the run."""
-        outcomes = dict.fromkeys(questions, Outcome(OUT_OF_TIME, f"its {seconds:g} s were spent"))
-        waiting = {group: deque(keys) for group, keys in groupby(questions, lambda key: key[0])}
+    def measure(self, contestant: Contestant, trials: Trials, seconds: float) -> pd.DataFrame:
+        """Put the trials to an engine, on one thread: a row for each. No error ends the run."""
+        outcomes = dict.fromkeys(trials, Outcome(OUT_OF_TIME, f"its {seconds:g} s were spent"))
+        waiting = {group: deque(keys) for group, keys in groupby(trials, lambda key: key[0])}
         with thread_limit(1), warnings.catch_warnings(), compile_clock() as compiling:
             warnings.simplefilter("ignore", ConvergenceWarning)  # They are counted instead.
             run = _Run(self, contestant, compiling)
-            run.set_up(questions.values())
+            run.set_up(trials.values())
             with threadpool_limits(1):
                 # Each group gets an even share. What the quick ones leave is shared out again.
                 while waiting and seconds > 0:
@@ -127,26 +127,26 @@ class Bench:
                         spent = 0.0
                         while queue and spent <= share:
                             key = queue.popleft()
-                            outcomes[key], cost = run.ask(questions[key])
+                            outcomes[key], cost = run.ask(trials[key])
                             spent += cost
                         seconds -= spent
                     waiting = {group: queue for group, queue in waiting.items() if queue}
-            rows = [self._row(questions[key], outcome) for key, outcome in outcomes.items()]
+            rows = [self._row(trials[key], outcome) for key, outcome in outcomes.items()]
         answers = pd.DataFrame(rows, columns=_ANSWER).astype({"converged": "boolean"})
-        return listed(questions).join(answers).assign(setup_seconds=run.setup_seconds)
+        return listed(trials).join(answers).assign(setup_seconds=run.setup_seconds)
 
     def sums_to_one(self, fold: int) -> bool:
         model = self.truth if self.models[fold] is None else self.models[fold]
         return model is None or hasattr(model, "sample")
 
-    def _row(self, question: Question, outcome: Outcome) -> dict[str, Any]:
+    def _row(self, trial: Trial, outcome: Outcome) -> dict[str, Any]:
         """An assignment is weighed here, by its model and by the truth, and not by its finder."""
         row = outcome._asdict() | outcome.reply._asdict()
         row["log10_true"] = row["log10_value"]
         if outcome.reply.states is not None:
             own, true = (
-                _weight(judge, question, outcome.reply.states)
-                for judge in (self._judges[question.fold], self._judges[-1])
+                _weight(judge, trial, outcome.reply.states)
+                for judge in (self._judges[trial.fold], self._judges[-1])
             )
             row |= {"log10_value": own, "log10_true": true}
         return row
@@ -160,10 +160,10 @@ _ANSWER = [*Outcome._fields[:-1], *(name for name in Reply._fields if name != "s
 _ANSWER += ["log10_true"]
 
 
-def listed(questions: Questions) -> pd.DataFrame:
-    """The columns that name each question."""
+def listed(trials: Trials) -> pd.DataFrame:
+    """The columns that name each trial."""
     return pd.DataFrame(
-        [(*group, number, q.row, q.names) for (group, number), q in questions.items()],
+        [(*group, number, t.row, t.names) for (group, number), t in trials.items()],
         columns=[*Group._fields, "query", "row", "asked"],
     )
 
@@ -183,51 +183,51 @@ class _Run:
         self._kept: dict[int, tuple[Outcome, float]] = {}
         self.setup_seconds = 0.0
 
-    def set_up(self, questions: Iterable[Question]) -> None:
-        """Build each engine, and give it the easiest question so that it loads its kernels.
+    def set_up(self, trials: Iterable[Trial]) -> None:
+        """Build each engine, and give it the easiest trial so that it loads its kernels.
 
         A stated query may be the only one, so it must gain nothing from having been seen: it goes
         to a new engine the second time. If it is slow, the first time counts.
         """
-        for question in sorted(questions, key=lambda q: q.unobserved if q.scored else math.inf):
-            if (question.task, question.fold) in self._callers:
+        for trial in sorted(trials, key=lambda t: t.unobserved if t.scored else math.inf):
+            if (trial.task, trial.fold) in self._callers:
                 continue
             start = time.perf_counter()
-            self._build(question)
-            outcome, seconds, compiled = self._attempt(question)
-            if not question.scored:
+            self._build(trial)
+            outcome, seconds, compiled = self._attempt(trial)
+            if not trial.scored:
                 if seconds > max(_SLOW_SECONDS, 4 * compiled):
                     outcome = outcome._replace(seconds=outcome.seconds - compiled)
-                    self._kept[id(question)] = outcome, seconds
+                    self._kept[id(trial)] = outcome, seconds
                     start += seconds
                 else:
-                    self._build(question)
+                    self._build(trial)
             self.setup_seconds += time.perf_counter() - start
 
-    def ask(self, question: Question) -> tuple[Outcome, float]:
+    def ask(self, trial: Trial) -> tuple[Outcome, float]:
         """The outcome, and the seconds to charge to the budget."""
-        if id(question) in self._kept:
-            return self._kept[id(question)]
-        outcome, seconds, compiled = self._attempt(question)
+        if id(trial) in self._kept:
+            return self._kept[id(trial)]
+        outcome, seconds, compiled = self._attempt(trial)
         self.setup_seconds += compiled
         return (outcome._replace(seconds=math.nan) if compiled else outcome), seconds
 
-    def _build(self, question: Question) -> None:
-        bench, key = self._bench, (question.task, question.fold)
+    def _build(self, trial: Trial) -> None:
+        bench, key = self._bench, (trial.task, trial.fold)
         try:
-            engine = self._contestant.build(bench.models[question.fold], bench.seed)
-            self._callers[key] = Caller(engine, bench.joint_cells, bench.sums_to_one(question.fold))
+            engine = self._contestant.build(bench.models[trial.fold], bench.seed)
+            self._callers[key] = Caller(engine, bench.joint_cells, bench.sums_to_one(trial.fold))
         except Exception as error:
             self._callers[key] = _refusal(error)
 
-    def _attempt(self, question: Question) -> tuple[Outcome, float, float]:
+    def _attempt(self, trial: Trial) -> tuple[Outcome, float, float]:
         """The outcome, the seconds spent on it, and those spent on compiling besides."""
         start, compiled = time.perf_counter(), self._compiling()
-        outcome = self._callers[question.task, question.fold]
+        outcome = self._callers[trial.task, trial.fold]
         if isinstance(caller := outcome, Caller):
             try:
-                returned, seconds = timed(caller.prepare(question))
-                outcome = Outcome(ANSWERED, "", seconds, caller.read(question, returned))
+                returned, seconds = timed(caller.prepare(trial))
+                outcome = Outcome(ANSWERED, "", seconds, caller.read(trial, returned))
             except Exception as error:
                 outcome = _refusal(error)
         assert isinstance(outcome, Outcome)
@@ -239,9 +239,9 @@ def _refusal(error: Exception) -> Outcome:
     return Outcome(DECLINED if isinstance(error, Declined) else FAILED, describe_error(error))
 
 
-def _weight(judge: Any, question: Question, states: Mapping[Any, Any]) -> float:
+def _weight(judge: Any, trial: Trial, states: Mapping[Any, Any]) -> float:
     """log10 of the weight of an assignment with its evidence; NaN if that is out of reach."""
-    given = question.given()
+    given = trial.given()
     for name, state in states.items():
         given[name] = {state: given[name][state]} if name in given else state
     try:

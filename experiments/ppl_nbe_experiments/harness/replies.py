@@ -1,4 +1,4 @@
-"""Putting a question to any engine, and checking what it returns."""
+"""Putting a trial to any engine, and checking what it returns."""
 
 import inspect
 import math
@@ -14,7 +14,7 @@ from ppl_nbe.limits import MAX_JOINT_CELLS
 from ppl_nbe.queries.answer import Answer
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Categorical
-from ppl_nbe_experiments.harness.questions import Question
+from ppl_nbe_experiments.harness.trials import Trial
 
 METHODS = ("query", "marginals", "log_partition", "log_probability", "most_probable")
 """An engine has at least one of these."""
@@ -56,44 +56,44 @@ class Caller:
         query = getattr(engine, "query", None)
         self._parameters = inspect.signature(query).parameters if query else {}
 
-    def prepare(self, question: Question) -> Callable[[], Any]:
+    def prepare(self, trial: Trial) -> Callable[[], Any]:
         """The call, with its arguments built: all that goes on the clock."""
-        given = question.given()
-        if question.task == "pr":
+        given = trial.given()
+        if trial.task == "pr":
             others = ["log_probability"] * self._sums_to_one
             return partial(self._method("log_partition", *others), given)
-        if question.task == "map":
+        if trial.task == "map":
             return partial(self._method("most_probable"), given)
-        names = [variable.name for variable in question.variables]
-        if question.task == "mmap":
+        names = [variable.name for variable in trial.variables]
+        if trial.task == "mmap":
             method = self._method("most_probable")
             if "variables" not in inspect.signature(method).parameters:
                 raise Declined("its `most_probable` takes no `variables`")
             return partial(method, given, variables=names)
-        if not question.targets:
+        if not trial.targets:
             if hasattr(self._engine, "marginals"):
                 return partial(self._engine.marginals, given)
             calls = {name: self._query([name], dict(given)) for name in names}
             return lambda: {name: call() for name, call in calls.items()}
-        if self._asks_one_cell(question):
-            return partial(self._query(names, given), at=[v.states[0] for v in _cell(question)])
-        if question.cells > MAX_JOINT_CELLS:
+        if self._asks_one_cell(trial):
+            return partial(self._query(names, given), at=[v.states[0] for v in _cell(trial)])
+        if trial.cells > MAX_JOINT_CELLS:
             raise Declined("the joint is too large to ask for whole, and `query` takes no `at`")
         return self._query(names, given)
 
-    def read(self, question: Question, returned: Any) -> Reply:
+    def read(self, trial: Trial, returned: Any) -> Reply:
         """Check that `returned` answers what was asked."""
-        if question.task == "pr":
+        if trial.task == "pr":
             return _estimate(returned)
-        if question.task != "mar":
-            return _assignment(returned, question.variables)
-        if not question.targets:
-            return _marginals(returned, question.variables)
-        if self._asks_one_cell(question):
-            return _trust(returned, log_prob=_log(_table(returned, _cell(question)).item()))
-        table = _distribution(returned, question.variables)
-        log_prob = _log(table[question.truth]) if question.scored else math.nan
-        if question.is_large(self._joint_cells):
+        if trial.task != "mar":
+            return _assignment(returned, trial.variables)
+        if not trial.targets:
+            return _marginals(returned, trial.variables)
+        if self._asks_one_cell(trial):
+            return _trust(returned, log_prob=_log(_table(returned, _cell(trial)).item()))
+        table = _distribution(returned, trial.variables)
+        log_prob = _log(table[trial.truth]) if trial.scored else math.nan
+        if trial.is_large(self._joint_cells):
             return _trust(returned, log_prob=log_prob)
         spread = _spread(returned)
         return _trust(returned, log_prob=log_prob, table=table.flatten(), uncertainty=spread)
@@ -109,8 +109,8 @@ class Caller:
             return partial(self._method("query"), names, given=given)
         return partial(self._method("query"), names, given)
 
-    def _asks_one_cell(self, question: Question) -> bool:
-        return "at" in self._parameters and question.is_large(self._joint_cells)
+    def _asks_one_cell(self, trial: Trial) -> bool:
+        return "at" in self._parameters and trial.is_large(self._joint_cells)
 
 
 def _trust(returned: Any, **fields: Any) -> Reply:
@@ -170,9 +170,9 @@ def _log(probability: float) -> float:
     return math.log(probability) if probability else -math.inf
 
 
-def _cell(question: Question) -> tuple[Categorical, ...]:
+def _cell(trial: Trial) -> tuple[Categorical, ...]:
     """The variables asked for, each with its true state alone."""
-    pairs = zip(question.variables, question.truth, strict=True)
+    pairs = zip(trial.variables, trial.truth, strict=True)
     return tuple(Categorical(variable.name, (variable.states[code],)) for variable, code in pairs)
 
 

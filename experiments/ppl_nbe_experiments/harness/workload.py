@@ -15,7 +15,7 @@ from ppl_nbe.tables.encoding import encode
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe_experiments.datasets.known_models import KnownModel
 from ppl_nbe_experiments.datasets.problems import Problem
-from ppl_nbe_experiments.harness.questions import Question, stated_question
+from ppl_nbe_experiments.harness.trials import Trial, stated_trial
 from ppl_nbe_experiments.results.layout import CUSTOM, POSED, STATED, TASKS
 
 PAPER_SCENARIOS, NETWORK_SCENARIOS = ("marginal", "single", "multiple"), ("few", "many", "unlikely")
@@ -49,7 +49,7 @@ class FoldRows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Asking:
+class QueryChoices:
     """What the user chose to ask. None leaves a choice to the subject.
 
     Attributes:
@@ -133,42 +133,42 @@ def scenario_name(scenario: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """A fixed stream of questions for each group. A smaller budget gets a prefix of it.
+    """A fixed stream of trials for each group. A smaller budget gets a prefix of it.
 
     Attributes:
-        stated: By scenario, the questions that are spelled out and not drawn from rows.
+        stated: By scenario, the trials that are spelled out and not drawn from rows.
         fair_rows: Whether the rows are draws from the subject, and so can score an answer.
     """
 
     groups: list[Group]
     folds: list[FoldRows]
-    stated: Mapping[str, list[Question]]
+    stated: Mapping[str, list[Trial]]
     seed: int
     fair_rows: bool
     joint_cells: int
 
     @classmethod
-    def of(cls, problem: Problem, asking: Asking, seed: int) -> "Workload":
-        groups, truth = asking.groups_of(problem), problem.truth
+    def of(cls, problem: Problem, choices: QueryChoices, seed: int) -> "Workload":
+        groups, truth = choices.groups_of(problem), problem.truth
         scenarios = {group.scenario for group in groups}
         folds = [_fold_rows(fold.test) for fold in problem.folds]
         schema = truth.network.schema if truth else folds[0].schema
         stated = {}
         if truth and POSED in scenarios:
-            stated[POSED] = [stated_question(schema, 0, (None, truth.given))]
+            stated[POSED] = [stated_trial(schema, 0, (None, truth.given))]
         if CUSTOM in scenarios:
-            stated[CUSTOM] = [stated_question(schema, *pair) for pair in enumerate(asking.queries)]
-            if Group("mmap", CUSTOM, 1) in groups and not all(q.targets for q in stated[CUSTOM]):
+            stated[CUSTOM] = [stated_trial(schema, *pair) for pair in enumerate(choices.queries)]
+            if Group("mmap", CUSTOM, 1) in groups and not all(t.targets for t in stated[CUSTOM]):
                 raise InputError("the task 'mmap' needs the variables of every query")
         if scenarios <= {*STATED}:
             folds = []
         elif truth and not folds:
             folds = [_likely_rows(truth.network, seed)]
-        return cls(groups, folds, stated, seed, bool(problem.folds), asking.joint_cells)
+        return cls(groups, folds, stated, seed, bool(problem.folds), choices.joint_cells)
 
     def settings(self) -> dict[str, Any]:
-        """All that decides the questions, besides the subject."""
-        stated = [(q.targets, q.given()) for each in self.stated.values() for q in each]
+        """All that decides the trials, besides the subject."""
+        stated = [(t.targets, t.given()) for each in self.stated.values() for t in each]
         return {
             "groups": self.groups,
             "stated": joblib.hash(repr(stated)),
@@ -176,13 +176,13 @@ class Workload:
             "joint_cells": self.joint_cells,
         }
 
-    def questions(self, group: Group) -> Iterator[list[Question]]:
-        """The questions from each test row in turn, the rows in a random order.
+    def trials(self, group: Group) -> Iterator[list[Trial]]:
+        """The trials from each test row in turn, the rows in a random order.
 
         Every task gets the same evidence.
         """
         if group.scenario in STATED:
-            yield [question.for_task(group.task) for question in self.stated[group.scenario]]
+            yield [trial.for_task(group.task) for trial in self.stated[group.scenario]]
             return
         rows = [(f, row) for f, fold in enumerate(self.folds) for row in range(len(fold.places))]
         named = group.scenario in SCENARIOS
@@ -197,7 +197,7 @@ class Workload:
                 row = _rarest_row(codes[observed], rng)
             source = (fold, int(places[row]), schema, observed, codes[:, row], self.fair_rows)
             yield [
-                Question(n, targets, *source).for_task(group.task)
+                Trial(n, targets, *source).for_task(group.task)
                 for n, targets in enumerate(asked, number)
             ]
             number += len(asked)
@@ -238,7 +238,7 @@ def _likely_rows(network: Any, seed: int) -> FoldRows:
 
 
 def _roles(group: Group, shuffled: np.ndarray) -> tuple[list[tuple[int, ...]], np.ndarray]:
-    """The targets of each question from one row, and the variables that they all observe."""
+    """The targets of each trial from one row, and the variables that they all observe."""
     picked, rest = tuple(shuffled[: group.size].tolist()), shuffled[group.size :]
     if group.scenario in SCENARIOS:
         observed = {

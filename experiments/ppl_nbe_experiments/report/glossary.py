@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ppl_nbe_experiments.results.tables import Tables
 
 
-class Entry(NamedTuple):
+class Look(NamedTuple):
     colour: str
     marker: str
     meaning: str
@@ -16,32 +16,32 @@ class Entry(NamedTuple):
 # The first seven colours are Okabe and Ito's, and the rest Paul Tol's: both suit colour-blind
 # readers. Markers differ as well.
 METHODS = {
-    "nbe": Entry("#0072B2", "o", "Exact answers from a naive Bayes mixture"),
-    "tree-mixture": Entry(
+    "nbe": Look("#0072B2", "o", "Exact answers from a naive Bayes mixture"),
+    "tree-mixture": Look(
         "#CC79A7", "P", "Exact answers from a mixture with links inside its components"
     ),
-    "nbe-paper": Entry(
+    "nbe-paper": Look(
         "#56B4E9", "o", "Exact answers from a naive Bayes mixture learned by the paper's recipe"
     ),
-    "exact": Entry("#000000", "s", "Variable elimination on the network"),
-    "bp": Entry("#009E73", "D", "Loopy belief propagation on the network"),
-    "gibbs": Entry("#D55E00", "^", "Gibbs sampling on the network, with blocks and checks"),
-    "weighting": Entry("#E69F00", "X", "Likelihood weighting on the network"),
-    "pyro": Entry("#332288", "p", "The naive Bayes mixture, queried by Pyro's enumeration"),
-    "gibbs-1x1k": Entry("#882255", "v", "The paper's Gibbs sampler: 1 chain of 1,000 draws"),
-    "gibbs-10x1k": Entry("#AA4499", "<", "The paper's Gibbs sampler: 10 chains of 1,000 draws"),
-    "gibbs-10x10k": Entry("#CC6677", ">", "The paper's Gibbs sampler: 10 chains of 10,000 draws"),
-    "metropolis": Entry("#999933", "h", "Single-site Metropolis-Hastings on the network"),
-    "mean-field": Entry("#33BBEE", "d", "Mean field on the network; its PR is a lower bound"),
-    "mini-buckets": Entry("#6A3D9A", "H", "Weighted mini-buckets, which bound PR from above"),
-    "importance": Entry("#DDAA33", "*", "Importance sampling from a mini-bucket proposal"),
-    "annealing": Entry("#EE3377", "8", "Annealed sampling, which crosses between modes"),
-    "toulbar2": Entry("#663333", "x", "toulbar2's branch and bound, for MAP only"),
-    "auto": Entry("#004488", "+", "Exact inference where it fits, else the best of the others"),
-    "marginal": Entry("#999999", ".", "Every variable independent of the rest: the floor to beat"),
-    "tree-network": Entry("#000000", "s", "A learned Bayesian network with decision trees"),
-    "hill-climb": Entry("#555555", "s", "A Bayesian network learned by hill climbing"),
-    "true-network": Entry("#555555", "s", "The network that the rows were drawn from"),
+    "exact": Look("#000000", "s", "Variable elimination on the network"),
+    "bp": Look("#009E73", "D", "Loopy belief propagation on the network"),
+    "gibbs": Look("#D55E00", "^", "Gibbs sampling on the network, with blocks and checks"),
+    "weighting": Look("#E69F00", "X", "Likelihood weighting on the network"),
+    "pyro": Look("#332288", "p", "The naive Bayes mixture, queried by Pyro's enumeration"),
+    "gibbs-1x1k": Look("#882255", "v", "The paper's Gibbs sampler: 1 chain of 1,000 draws"),
+    "gibbs-10x1k": Look("#AA4499", "<", "The paper's Gibbs sampler: 10 chains of 1,000 draws"),
+    "gibbs-10x10k": Look("#CC6677", ">", "The paper's Gibbs sampler: 10 chains of 10,000 draws"),
+    "metropolis": Look("#999933", "h", "Single-site Metropolis-Hastings on the network"),
+    "mean-field": Look("#33BBEE", "d", "Mean field on the network; its PR is a lower bound"),
+    "mini-buckets": Look("#6A3D9A", "H", "Weighted mini-buckets, which bound PR from above"),
+    "importance": Look("#DDAA33", "*", "Importance sampling from a mini-bucket proposal"),
+    "annealing": Look("#EE3377", "8", "Annealed sampling, which crosses between modes"),
+    "toulbar2": Look("#663333", "x", "toulbar2's branch and bound, for MAP only"),
+    "auto": Look("#004488", "+", "Exact inference where it fits, else the best of the others"),
+    "marginal": Look("#999999", ".", "Every variable independent of the rest: the floor to beat"),
+    "tree-network": Look("#000000", "s", "A learned Bayesian network with decision trees"),
+    "hill-climb": Look("#555555", "s", "A Bayesian network learned by hill climbing"),
+    "true-network": Look("#555555", "s", "The network that the rows were drawn from"),
 }
 
 _OTHER_COLOURS = ("#117733", "#E7298A", "#1F78FF", "#A6761D", "#B07AE0", "#7CB518", "#B2182B")
@@ -74,12 +74,12 @@ SCENARIOS = {
 }
 
 
-def look(name: str) -> Entry:
+def look(name: str) -> Look:
     """A built-in name's entry. Any other gets a colour and a marker from a hash of itself."""
     if name in METHODS:
         return METHODS[name]
     marker, colour = divmod(zlib.crc32(name.encode()), len(_OTHER_COLOURS))
-    return Entry(_OTHER_COLOURS[colour], _OTHER_MARKERS[marker % len(_OTHER_MARKERS)], "")
+    return Look(_OTHER_COLOURS[colour], _OTHER_MARKERS[marker % len(_OTHER_MARKERS)], "")
 
 
 def title(results: Tables, task: str, scenario: str) -> str:

@@ -60,7 +60,7 @@ def notebook_html(results: Tables) -> str:
     return _render("notebook.html", findings=findings(results), tables=shown)
 
 
-def _alignment(table: tables.Table) -> str:
+def _alignment(table: tables.ReportTable) -> str:
     """For each column, "r" if it holds numbers and "l" if words."""
     return "".join(
         "l" if cells.str.contains(r"^\s*[^-+–\d\s]|\[").mean() > 0.4 else "r"

@@ -33,7 +33,7 @@ _FOOTNOTES = {
 }
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """`numbers` goes to a CSV file; `text` is what a reader sees."""
 
     name: str
@@ -44,9 +44,9 @@ class Table(NamedTuple):
     leading: bool = False
 
 
-def tables(results: Tables) -> Iterator[Table]:
+def tables(results: Tables) -> Iterator[ReportTable]:
     """Every table that these results have rows for."""
-    made: list[Table]
+    made: list[ReportTable]
     if len(results.datasets) == 1:
         made = [models(results), engines(results), engines_by_size(results)]
         made += [table_2(results), table_3(results)] if results.datasets["entry"].any() else []
@@ -57,7 +57,7 @@ def tables(results: Tables) -> Iterator[Table]:
     return (table for table in made if len(table.numbers))
 
 
-def models(results: Tables) -> Table:
+def models(results: Tables) -> ReportTable:
     pairs = tallies.leading(results.model_pairs)
     rows = results.models.merge(pairs, how="left")
     text = _text(
@@ -75,10 +75,10 @@ def models(results: Tables) -> Table:
         },
     )
     caption = f"Nats a test row, with a standard error; higher is better. Time is a fold's. {MARKS}"
-    return Table("models", "Models", caption, rows, text, leading=True)
+    return ReportTable("models", "Models", caption, rows, text, leading=True)
 
 
-def engines(results: Tables, narrow: bool = False) -> Table:
+def engines(results: Tables, narrow: bool = False) -> ReportTable:
     """`narrow` leaves out the errors' intervals where log probability takes their room."""
     totals = results.totals.assign(size=ALL_SIZES)
     if narrow and not tallies.by_error(results, totals).all():
@@ -87,12 +87,12 @@ def engines(results: Tables, narrow: bool = False) -> Table:
     return table._replace(leading=True)
 
 
-def engines_by_size(results: Tables) -> Table:
+def engines_by_size(results: Tables) -> ReportTable:
     sized = results.summary if results.summary["size"].nunique() > 1 else results.summary[:0]
     return _engines(results, sized, "engines-by-size", "Engines, by the variables picked (n)")
 
 
-def _engines(results: Tables, summary: pd.DataFrame, name: str, title: str) -> Table:
+def _engines(results: Tables, summary: pd.DataFrame, name: str, title: str) -> ReportTable:
     pairs = tallies.judged(results, tallies.leading(results.pairs))
     baseline, part = next(iter(pairs["baseline"]), "baseline"), ["task", "scenario", "size"]
     rows = _grouped(tallies.attempted(summary).merge(pairs, how="left"), *part)
@@ -134,10 +134,10 @@ def _engines(results: Tables, summary: pd.DataFrame, name: str, title: str) -> T
         f" “vs {baseline}” is the gap in {measure} and “over {baseline}” the ratio of times, on the"
         " queries that both answered."
     )
-    return _with_footnotes(Table(name, title, caption, rows, _text(rows, columns)))
+    return _with_footnotes(ReportTable(name, title, caption, rows, _text(rows, columns)))
 
 
-def errors(results: Tables) -> Table:
+def errors(results: Tables) -> ReportTable:
     """Each engine's mean error over the datasets that judge by error."""
     totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
     keys = ["task", "scenario", "engine"]
@@ -161,11 +161,13 @@ def errors(results: Tables) -> Table:
             f" under {CLOSE}: the answers with so small an error. score: 100 for the reference's"
             " marginals; 0 for uniform ones, or no answer."
         )
-    table = Table("errors", "Error and time", caption, rows, _text(rows, columns), leading=True)
+    table = ReportTable(
+        "errors", "Error and time", caption, rows, _text(rows, columns), leading=True
+    )
     return _with_footnotes(table)
 
 
-def errors_by_dataset(results: Tables) -> Iterator[Table]:
+def errors_by_dataset(results: Tables) -> Iterator[ReportTable]:
     """For each task, a row a dataset and a column an engine."""
     totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
     for task, part in totals.groupby("task", sort=False):
@@ -182,10 +184,10 @@ def errors_by_dataset(results: Tables) -> Iterator[Table]:
         caption = f"Mean {glossary.error_unit(results, task)}. A dash is no answer."
         title = f"Error on {task.upper()}, by dataset"
         text = text.reset_index(allow_duplicates=True)
-        yield _with_footnotes(Table(f"errors-{task}", title, caption, rows, text))
+        yield _with_footnotes(ReportTable(f"errors-{task}", title, caption, rows, text))
 
 
-def table_2(results: Tables) -> Table:
+def table_2(results: Tables) -> ReportTable:
     rows = beside_published(results)
     rows = rows[rows.index.isin(results.models["dataset"])].copy()
     text = rows.map(lambda cell: fixed(cell, ".2f") if isinstance(cell, float) else _word(cell))
@@ -204,18 +206,22 @@ def table_2(results: Tables) -> Table:
             "and matches the paper if its identity is also “same”."
         )
     title = "Table 2: the models' likelihoods" if results.datasets["entry"].any() else "Models"
-    return Table("table-2", title, caption, rows.reset_index(), text.reset_index(), leading=True)
+    return ReportTable(
+        "table-2", title, caption, rows.reset_index(), text.reset_index(), leading=True
+    )
 
 
-def model_wins(results: Tables) -> Table:
+def model_wins(results: Tables) -> ReportTable:
     rows = tallies.model_wins(results).drop(columns="median_queries")
     caption = "Datasets on which the baseline has the higher test log likelihood."
     if {"nbe-paper", "tree-network"} <= {*results.models["model"]}:
         caption += " The paper, against WinMine: 23 of 50; significantly, 15 wins and 22 losses."
-    return Table("model-wins", "Models, head to head", caption, rows, _plain(rows), leading=True)
+    return ReportTable(
+        "model-wins", "Models, head to head", caption, rows, _plain(rows), leading=True
+    )
 
 
-def table_3(results: Tables) -> Table:
+def table_3(results: Tables) -> ReportTable:
     rows = tallies.engine_wins(results)
     columns = {
         "wins": "wins",
@@ -238,29 +244,29 @@ def table_3(results: Tables) -> Table:
     )
     if not results.datasets["entry"].any():
         title, text = "Engines, head to head", text.drop(columns=columns["paper_wins_of_50"])
-        return Table("table-3", title, caption, rows, _tidy(text))
+        return ReportTable("table-3", title, caption, rows, _tidy(text))
     title = "Table 3: accuracy of inference"
-    return Table("table-3", title, caption, rows, _tidy(text), leading=True)
+    return ReportTable("table-3", title, caption, rows, _tidy(text), leading=True)
 
 
-def speed(results: Tables) -> Table:
+def speed(results: Tables) -> ReportTable:
     rows = _grouped(tallies.speed(results), "baseline", "task", "scenario")
     text = _plain(rows.assign(**{c: rows[c].map(times) for c in ("least", "median", "most")}))
     caption = "Each engine's query time over the baseline's, on the queries that both answered."
-    return Table("speed", "Speed of inference", caption, rows, text)
+    return ReportTable("speed", "Speed of inference", caption, rows, text)
 
 
-def convergence(results: Tables) -> Table:
+def convergence(results: Tables) -> ReportTable:
     rows = tallies.reliability(results)
     text = _plain(rows.assign(error_vs_exact=rows["error_vs_exact"].map(lambda e: fixed(e, ".4f"))))
     caption = (
         "Queries answered; of those, the ones that failed their convergence checks, that could "
         "not be checked, and that ruled the true values out; then those that got no answer."
     )
-    return Table("convergence", "Convergence", caption, rows, text)
+    return ReportTable("convergence", "Convergence", caption, rows, text)
 
 
-def worst_errors(results: Tables) -> Table:
+def worst_errors(results: Tables) -> ReportTable:
     columns = ["dataset", "engine", "task", "scenario", "asked", "converged", "error_vs_exact"]
     erring = results.queries.loc[results.queries["error_vs_exact"] > NO_ERROR, columns]
     rows = erring.sort_values("error_vs_exact", ascending=False).drop_duplicates(["engine", "task"])
@@ -270,20 +276,20 @@ def worst_errors(results: Tables) -> Table:
         "Each engine's furthest answer from the reference on its own model; for marginals, in total"
         " variation."
     )
-    return Table("worst-errors", "Largest errors", caption, rows, text)
+    return ReportTable("worst-errors", "Largest errors", caption, rows, text)
 
 
-def failures(results: Tables) -> Table:
+def failures(results: Tables) -> ReportTable:
     rows = results.failures.astype({"queries": "Int64"})
-    return Table("failures", "Failures", "What gave no answer, and why.", rows, _plain(rows))
+    return ReportTable("failures", "Failures", "What gave no answer, and why.", rows, _plain(rows))
 
 
-def datasets(results: Tables) -> Table:
+def datasets(results: Tables) -> ReportTable:
     rows = results.datasets.drop(columns="entry")
     if results.datasets["entry"].any():
         rows["credit"] = [key and find_entry(key).credit for key in results.datasets["entry"]]
     caption = "Training and hold-out rows are one fold's; test rows are all the folds'."
-    return Table("datasets", "Data", caption, rows, _plain(rows))
+    return ReportTable("datasets", "Data", caption, rows, _plain(rows))
 
 
 def _error_meaning(results: Tables) -> str:
@@ -319,7 +325,7 @@ def _marked(text: str, partial: bool) -> str:
     return text and text + ("†" if partial else " ")
 
 
-def _with_footnotes(table: Table) -> Table:
+def _with_footnotes(table: ReportTable) -> ReportTable:
     cells = "".join(table.text.iloc[:, 1:].to_numpy().flat)
     notes = [note for mark, note in _FOOTNOTES.items() if mark in cells]
     return table._replace(caption=" ".join([table.caption, *notes]))

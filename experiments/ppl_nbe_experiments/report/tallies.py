@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from ppl_nbe_experiments.report.published import TABLE_3
 from ppl_nbe_experiments.results.layout import ALL_SIZES
-from ppl_nbe_experiments.results.statistics import MIXTURES, SIGNIFICANCE, with_interval
+from ppl_nbe_experiments.results.statistics import MIXTURES, with_interval
 from ppl_nbe_experiments.results.tables import Tables
 
 _KEYS = ["baseline", "engine", "task", "scenario"]
@@ -65,22 +64,22 @@ def mean_errors(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Rows of `totals` or `curves`, pooled with equal weights: error, interval, time and counts.
 
     `parts` counts the rows that have an error.
-    The interval joins those of the rows. If some row has none, it is taken over the rows instead.
+    Their variances add, with Satterthwaite's degrees of freedom. If some row has no standard error,
+    it is taken over the rows instead.
     """
+    variance = rows["error_stderr"] ** 2
     rows = rows.assign(
-        reach=(rows["error"] * np.log(rows["error"] / rows["error_low"])).mask(
-            rows["error_high"] == 0, 0.0
-        )
-        ** 2,
+        variance=variance,
+        doubt=variance**2 / rows["error_freedom"],
         score=rows.get("score", np.nan),
     )
     groups = rows.groupby(keys, sort=False)
-    errors, count = groups["error"], groups["error"].count()
-    within = np.sqrt(groups["reach"].sum()) / count
-    between = stdtrit(count - 1, 1 - SIGNIFICANCE / 2) * errors.std() / np.sqrt(count)
-    reach = within.where(groups["reach"].count() == count, between)
+    errors, count, total = groups["error"], groups["error"].count(), groups["variance"].sum()
+    known = groups["variance"].count() == count
+    stderr = (np.sqrt(total) / count).where(known, errors.sem())
+    freedom = (total**2 / groups["doubt"].sum()).where(known, count - 1)
     return (
-        with_interval(errors.mean(), reach)
+        with_interval(errors.mean(), stderr, freedom)
         .join(groups[["seconds_per_query", "score", "mean_log_prob"]].mean())
         .join(groups[["queries", "failed", "out_of_time"]].sum())
         .assign(parts=count)

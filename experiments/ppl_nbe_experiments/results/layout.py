@@ -32,7 +32,7 @@ _SUMMARY = (
     "queries mean_log_prob error_vs_exact unconverged failed setup_seconds seconds_per_query "
     "error_vs_truth vs_exact unchecked ruled_out out_of_time model dataset"
 )
-_ERROR = "task error error_low error_high"
+_ERROR = "task error error_low error_high error_stderr error_freedom"
 _NEW_SUMMARY = f"{_ERROR} score with_error estimated reference_uncertainty"
 
 # For each table, the columns of version 1 and those that version 2 adds.

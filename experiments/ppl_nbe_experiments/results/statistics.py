@@ -24,6 +24,9 @@ SIGNIFICANCE = 0.05
 _ROUNDING = 1e-6
 """A smaller difference in log probability or in error is two ways of computing one number."""
 
+_FREEDOM_OF_TWO_VALUES = 1.5
+"""Two values have one degree of freedom and three have two. Satterthwaite's may lie between."""
+
 _QUERY = ["dataset", "seed", *QUERY]
 
 
@@ -80,20 +83,24 @@ def summarise_queries(queries: pd.DataFrame) -> pd.DataFrame:
 def summarise_errors(queries: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The mean `error`, its 95% interval over queries and seeds, and how many errors are known."""
     errors = mean_and_stderr(queries, "error", keys)
-    reach = stdtrit(errors["freedom"], 1 - SIGNIFICANCE / 2) * errors["stderr"]
-    return with_interval(errors["mean"], reach).assign(with_error=errors["count"])
+    interval = with_interval(errors["mean"], errors["stderr"], errors["freedom"])
+    return interval.assign(with_error=errors["count"])
 
 
-def with_interval(mean: pd.Series, reach: pd.Series) -> pd.DataFrame:
-    """A mean error and its interval. Errors are skewed and not negative, so the interval is even
-    on a logarithmic scale: the mean, divided and multiplied by exp(reach / mean). The error of
-    marginals is a Hellinger distance, so its interval stops at 1.
+def with_interval(mean: pd.Series, stderr: pd.Series, freedom: pd.Series) -> pd.DataFrame:
+    """A mean error, its standard error with that one's degrees of freedom, and its interval.
+
+    Errors are skewed and not negative, so Student's interval is taken for the mean's cube root
+    (Wilson and Hilferty, 1931). Two values say too little of their spread to give an interval. The
+    error of marginals is a Hellinger distance, so its interval stops at 1.
     """
-    factor = np.exp((reach / mean).mask(reach == 0, 0.0))
-    high = mean * factor
+    quantile = stdtrit(freedom.where(freedom > _FREEDOM_OF_TWO_VALUES), 1 - SIGNIFICANCE / 2)
+    step = (quantile * stderr / (3 * mean)).mask(stderr == 0, 0.0)
+    low, high = mean * (1 - step).clip(0) ** 3, mean * (1 + step) ** 3
     if "task" in mean.index.names:
         high = high.mask((mean.index.get_level_values("task") == "mar") & (high > 1), 1.0)
-    return pd.DataFrame({"error": mean, "error_low": mean / factor, "error_high": high})
+    spread = {"error_stderr": stderr, "error_freedom": freedom}
+    return pd.DataFrame({"error": mean, "error_low": low, "error_high": high, **spread})
 
 
 def mean_and_stderr(frame: pd.DataFrame, value: str, keys: list[str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A cell's task in a worker. It takes and returns files as bytes, so it needs no shared disk."""
+"""A cell's work in a worker. It takes and returns files as bytes, so it needs no shared disk."""
 
 import io
 import json
@@ -23,11 +23,11 @@ ROWS, MACHINE = "rows.parquet", "machine.json"
 _one_at_a_time = threading.Lock()
 
 
-def run_task(task: Callable[..., Output], needed: Sequence[Files]) -> Files | str:
+def run_cell(compute: Callable[..., Output], needed: Sequence[Files]) -> Files | str:
     """A cell's files, or the reason it failed. It gets one thread, and the process to itself."""
     with _one_at_a_time, nbe.thread_limit(1), threadpool_limits(1):
         try:
-            return _packed(task(*map(_unpacked, needed)))
+            return _packed(compute(*map(_unpacked, needed)))
         except Exception as error:
             return describe_error(error)
 

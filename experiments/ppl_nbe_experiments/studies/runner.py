@@ -18,10 +18,10 @@ from ppl_nbe_experiments.harness.gathering import gather, legend
 from ppl_nbe_experiments.harness.measuring import describe_error
 from ppl_nbe_experiments.report.results import Results
 from ppl_nbe_experiments.results.layout import prepare_folder
-from ppl_nbe_experiments.studies.packing import MACHINE, ROWS, read_rows, run_task
-from ppl_nbe_experiments.studies.plan import Study, read_plan
+from ppl_nbe_experiments.studies.packing import MACHINE, ROWS, read_rows, run_cell
 from ppl_nbe_experiments.studies.sources import Source, find_sources
 from ppl_nbe_experiments.studies.store import Store
+from ppl_nbe_experiments.studies.study_file import Study, read_study
 from ppl_nbe_experiments.studies.workers import Workers, cluster_workers, local_workers
 
 _HEARTBEAT_SECONDS = 1.0
@@ -54,14 +54,14 @@ def run_study(
     """
     names, added = line_up(engines)
     require_distinct(own := [*map(built_in, names), *added])
-    plan, home = read_plan(study, own), Path(study).parent
+    parsed, home = read_study(study, own), Path(study).parent
     if scheduler and jobs != 1:
         raise InputError("give a number of jobs or a scheduler, not both")
     if data is not None and not Path(data).is_dir():
         raise InputError(f"there is no data folder {data}")
-    sources = find_sources(plan.datasets, home, Path(data or home), only)
+    sources = find_sources(parsed.datasets, home, Path(data or home), only)
     prepare_folder(out, [path for source in sources for path in source.files])
-    grid = _Grid(plan, own, sources, Store(Path(out)), progress)
+    grid = _Grid(parsed, own, sources, Store(Path(out)), progress)
     with cluster_workers(scheduler) if scheduler else local_workers(jobs) as workers:
         grid.run(workers)
     results = grid.gather()
@@ -143,7 +143,7 @@ class _Grid:
         """The cells of each dataset in turn. The largest go first, so that none is left to last."""
         for source in sorted(self._sources, key=_bytes, reverse=True):
             try:
-                plan = self._study.plan(source.plan, self._own)
+                plan = self._study.plan(source.section, self._own)
                 facts, cells = plan_subject(plan, source.name, source.open())
             except Exception as error:
                 self._unread[source.name] = describe_error(error)
@@ -154,10 +154,10 @@ class _Grid:
 
     def _submit(self, workers: Workers, cell: Cell) -> Future:
         # An engine may be a lambda, or a class from a notebook, which a worker cannot import.
-        task = wrap_non_picklable_objects(cell.task, keep_wrapper=False)
+        compute = wrap_non_picklable_objects(cell.compute, keep_wrapper=False)
         needed = [self._store.read(need) for need in cell.needs]
         try:
-            return workers.executor.submit(run_task, task, needed)
+            return workers.executor.submit(run_cell, compute, needed)
         except Exception:
             workers.capacity()
             raise
@@ -171,8 +171,8 @@ class _Grid:
             if need.digest in self._failed and cell.digest not in self._saved:
                 self._failed[cell.digest] = need.lack()
         if cell.digest in self._saved or cell.digest in self._failed:
-            cell.task = None
-        return cell.task is None
+            cell.compute = None
+        return cell.compute is None
 
     def _finish(self, cell: Cell, future: Future, workers: Workers) -> None:
         try:

@@ -17,7 +17,7 @@ from ppl_nbe_experiments.datasets.problems import (
     short_name,
     with_options,
 )
-from ppl_nbe_experiments.studies.plan import DatasetPlan
+from ppl_nbe_experiments.studies.study_file import DatasetSection
 
 
 @dataclass(frozen=True)
@@ -26,37 +26,39 @@ class Source:
 
     name: str
     origin: Entry | Path | str
-    plan: DatasetPlan
+    section: DatasetSection
     files: Sequence[Path]
     data: Path
 
     @property
     def entry(self) -> str:
         """Its key in the catalogue, unless the study changes its protocol."""
-        published = self.plan.model_fields_set <= {"source", "name", "queries"}
+        published = self.section.model_fields_set <= {"source", "name", "queries"}
         return self.origin.key if isinstance(self.origin, Entry) and published else ""
 
     def open(self) -> Subject:
         origin = self.origin
         source = origin.read(self.data) if isinstance(origin, Entry) else open_source(origin)
-        options = self.plan.model_dump(exclude={"source", "name", "test", "queries"})
-        test = nbe.read_table(self.files[-1]) if self.plan.test else None
+        options = self.section.model_dump(exclude={"source", "name", "test", "queries"})
+        test = nbe.read_table(self.files[-1]) if self.section.test else None
         return with_options(source, test=test, **options)
 
 
 def find_sources(
-    plans: Sequence[DatasetPlan], home: Path, data: Path, only: Sequence[str] = ()
+    sections: Sequence[DatasetSection], home: Path, data: Path, only: Sequence[str] = ()
 ) -> list[Source]:
     """Files are sought beside the study file, in `home`, and then in the data folder."""
     sources = []
-    for plan in plans:
-        test = [(_files(plan.test, home, data) or [home / plan.test])[0]] if plan.test else []
-        for origin in _origins(plan.source, home, data):
+    for section in sections:
+        test = (
+            [(_files(section.test, home, data) or [home / section.test])[0]] if section.test else []
+        )
+        for origin in _origins(section.source, home, data):
             if isinstance(origin, Entry):
                 name, files = origin.name, origin.paths(data)
             else:
                 name, files = short_name(origin), [origin] if isinstance(origin, Path) else []
-            sources.append(Source(plan.name or name, origin, plan, [*files, *test], data))
+            sources.append(Source(section.name or name, origin, section, [*files, *test], data))
 
     uses = Counter(source.name for source in sources)
     sources = [replace(s, name=s.entry) if uses[s.name] > 1 and s.entry else s for s in sources]

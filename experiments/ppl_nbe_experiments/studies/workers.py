@@ -1,5 +1,6 @@
 """Where cells run. Local processes and a Dask cluster are both `concurrent.futures` executors."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -114,5 +115,6 @@ def _follow(lifeline: Connection) -> None:
             lifeline.recv()
         os._exit(0)
 
+    gc.set_threshold(100_000)  # A cell makes many small objects, and few cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()

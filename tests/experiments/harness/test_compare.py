@@ -284,13 +284,14 @@ def test_hill_climbing_is_a_second_learner():
 
 def test_the_full_protocol_has_ten_folds_and_a_tenth_of_the_rows_for_the_longest_gibbs():
     options = QUICK | {"rows": 20, "sizes": [1], "scenarios": ["multiple"]}
-    results = compare(clustered_table(), full=True, **options)
+    results = compare(clustered_table().iloc[:, :2], full=True, **options)
     assert results.datasets[["folds", "test_rows"]].iloc[0].tolist() == [10, 300]
     answered = results.summary.set_index("engine")["queries"]
     assert answered[["gibbs-1x1k", "gibbs-10x1k", "gibbs-10x10k"]].tolist() == [20, 20, 2]
 
 
-def test_the_command_prints_within_100_columns_and_saves(tmp_path, capsys):
+def test_the_command_prints_within_100_columns_and_saves(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("ppl_nbe_experiments.report.page.write_report", lambda *_: None)
     options = ["--rows", 3, "--engine", "exact,BP", "--out", tmp_path]
     status, out, err = command(capsys, "compare", "iris", *options)
     assert status == 0

@@ -26,6 +26,7 @@ def saved(tmp_path_factory):
     """A comparison whose dataset, variables and one engine have hostile names; and its folder."""
     table = clustered_table().iloc[:, :2].set_axis([HOSTILE, HOSTILE * 2], axis="columns")
     options = {"recipe": "paper", "rows": 4, "seconds": 1e6, "curves": True}
+    options |= {"scenarios": ["single"]}
     results = compare(table, engines={HOSTILE: "bp"}, name=HOSTILE, **options)
     results.save(folder := tmp_path_factory.mktemp("saved"))
     return results, folder
@@ -64,7 +65,8 @@ def test_the_page_holds_its_figures_and_needs_no_other_file(saved):
 def test_redrawing_removes_the_reports_stale_files_and_no_others(saved, tmp_path):
     folder = shutil.copytree(saved[1], tmp_path / "again")
     (folder / "report/mine.svg").touch()
-    replace(saved[0], curves=saved[0].curves[:0]).save(folder)
+    emptied = {name: getattr(saved[0], name)[:0] for name in ("curves", "summary", "pairs")}
+    replace(saved[0], **emptied).save(folder)
     drawn = {path.stem for path in folder.rglob("*.svg")}
     assert "mine" in drawn
     assert "error-against-time" not in drawn

@@ -1,8 +1,5 @@
 """`ppl-nbe query`."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -32,18 +29,6 @@ _FORMS = {
 }
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A query's process is mostly imports, whose objects are not worth scanning, now or at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-@_no_garbage_collection()
 def query(
     model: ModelPath,
     variables: Annotated[

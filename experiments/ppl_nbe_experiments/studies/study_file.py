@@ -23,7 +23,7 @@ from ppl_nbe_experiments.harness.contestants import (
 )
 from ppl_nbe_experiments.harness.learners import make_learner
 from ppl_nbe_experiments.harness.measuring import Budget
-from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, Asking, scenario_name
+from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, QueryChoices, scenario_name
 
 Scenario = Annotated[str, BeforeValidator(scenario_name)]
 Count = Annotated[int, Field(gt=0)]
@@ -44,14 +44,14 @@ class _Section(BaseModel):
         return given
 
 
-class QueryPlan(_Section):
+class QuerySection(_Section):
     """Without `ask`, every marginal is asked for."""
 
     ask: list[str | int] | str | int = []
     given: dict[str, Any] = {}
 
 
-class DatasetPlan(_Section):
+class DatasetSection(_Section):
     """`source` is a name from the catalogue, a file, or a pattern for either."""
 
     source: str
@@ -61,15 +61,15 @@ class DatasetPlan(_Section):
     continuous: list[str] | Literal["all"] | None = None
     bins: Annotated[int, Field(ge=2)] | None = None
     ties: Literal["separate", "paper"] | None = None
-    queries: list[QueryPlan] | None = None
+    queries: list[QuerySection] | None = None
 
 
-class LearnerPlan(_Section):
+class LearnerSection(_Section):
     use: str | None = None
     options: dict[str, Any] = {}
 
 
-class BudgetPlan(_Section):
+class BudgetSection(_Section):
     rows: Count | None = None
     work: dict[Scenario, Amount] | Amount | None = None
     seconds: Amount | None = None
@@ -82,7 +82,7 @@ class BudgetPlan(_Section):
         return replace(budget, **limits)
 
 
-class EnginePlan(BudgetPlan):
+class EngineSection(BudgetSection):
     use: str | None = None
     model: str | None = None
     options: dict[str, Any] = {}
@@ -104,23 +104,23 @@ class Study(_Section):
 
     title: str = ""
     datasets: Annotated[
-        list[Annotated[DatasetPlan, BeforeValidator(_as_source)]], Field(min_length=1)
+        list[Annotated[DatasetSection, BeforeValidator(_as_source)]], Field(min_length=1)
     ]
-    learners: Annotated[dict[str, LearnerPlan], BeforeValidator(_by_name)] = {}
-    engines: Annotated[dict[str, EnginePlan], BeforeValidator(_by_name)] = {}
+    learners: Annotated[dict[str, LearnerSection], BeforeValidator(_by_name)] = {}
+    engines: Annotated[dict[str, EngineSection], BeforeValidator(_by_name)] = {}
     baseline: str | None = None
     tasks: Annotated[list[Literal["mar", "pr", "map", "mmap"]], Field(min_length=1)] | None = None
     scenarios: Annotated[list[Scenario], Field(min_length=1)] | None = None
     sizes: Annotated[list[Count], Field(min_length=1)] | None = None
-    queries: list[QueryPlan] = []
+    queries: list[QuerySection] = []
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
-    budget: BudgetPlan = BudgetPlan()
+    budget: BudgetSection = BudgetSection()
     reference_seconds: Amount | None = None
     joint_cells: Count = JOINT_CELLS
     samples: Annotated[int, Field(ge=10)] = SAMPLES
     curves: bool = False
 
-    def plan(self, dataset: DatasetPlan, own: Sequence[Contestant] = ()) -> Plan:
+    def plan(self, dataset: DatasetSection, own: Sequence[Contestant] = ()) -> Plan:
         """What to run on one of its datasets. `own` are the engines that the caller adds."""
         queries = self.queries if dataset.queries is None else dataset.queries
         pairs = [(query.ask, query.given) for query in queries]
@@ -129,7 +129,7 @@ class Study(_Section):
         return Plan(
             self.contestants(own),
             {name: (each.use or name, each.options) for name, each in self.learners.items()},
-            Asking(self.tasks, self.scenarios, self.sizes, pairs, self.joint_cells),
+            QueryChoices(self.tasks, self.scenarios, self.sizes, pairs, self.joint_cells),
             self.seeds,
             shared,
             {name: engine.over(shared, scenarios) for name, engine in self.engines.items()},
@@ -163,7 +163,7 @@ class Study(_Section):
             raise InputError(f"{min(asking)}: it has no effect on a study with no engines")
 
     def _contestant(
-        self, name: str, engine: EnginePlan, offered: Mapping[str, Contestant]
+        self, name: str, engine: EngineSection, offered: Mapping[str, Contestant]
     ) -> Contestant:
         use = engine.use or name
         if use in offered:
@@ -195,11 +195,11 @@ class Study(_Section):
         )
 
     def _require_learner(self, name: str) -> None:
-        learner = self.learners.get(name, LearnerPlan())
+        learner = self.learners.get(name, LearnerSection())
         make_learner(learner.use or name, 0, learner.options)
 
 
-def read_plan(path: PathLike, own: Sequence[Contestant] = ()) -> Study:
+def read_study(path: PathLike, own: Sequence[Contestant] = ()) -> Study:
     """Read and check a study file, before anything is run. Nothing in the file is run as code."""
     try:
         study = Study.model_validate(tomllib.loads(Path(path).read_text("utf-8-sig")))

@@ -1,8 +1,8 @@
 import pytest
 
 import ppl_nbe as nbe
-from ppl_nbe_experiments.studies.plan import read_plan
 from ppl_nbe_experiments.studies.sources import find_sources
+from ppl_nbe_experiments.studies.study_file import read_study
 
 GOOD = 'datasets = ["iris"]\nengines = ["nbe"]\n'
 IRIS = 'datasets = ["iris"]\n'
@@ -40,14 +40,14 @@ IRIS = 'datasets = ["iris"]\n'
 def test_a_mistyped_study_gets_one_line_that_names_the_key(text, message, tmp_path):
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(nbe.InputError) as caught:
-        read_plan(tmp_path / "study.toml")
+        read_study(tmp_path / "study.toml")
     assert message in str(caught.value)
     assert "\n" not in str(caught.value)
 
 
 @pytest.mark.parametrize(("study", "datasets"), [("paper", 49), ("twenty", 20)])
 def test_the_published_studies_are_valid(study, datasets, tmp_path, pytestconfig):
-    plan = read_plan(pytestconfig.rootpath / f"experiments/studies/{study}.toml")
+    plan = read_study(pytestconfig.rootpath / f"experiments/studies/{study}.toml")
     assert len(find_sources(plan.datasets, tmp_path, tmp_path)) == datasets
     assert {"nbe", "nbe-paper", "tree-mixture", "tree-network", "marginal"} <= {*plan.learners}
     if study == "twenty":
@@ -58,7 +58,7 @@ def test_datasets_are_found_by_name_file_or_pattern(tmp_path):
     def names(*datasets, only=()):
         text = f"\ufeffdatasets = {list(datasets)}\r\nengines = ['nbe']"
         (tmp_path / "study.toml").write_text(text, "utf-8")
-        plan = read_plan(tmp_path / "study.toml")
+        plan = read_study(tmp_path / "study.toml")
         return [s.name for s in find_sources(plan.datasets, tmp_path, tmp_path / "data", only)]
 
     (tmp_path / "data").mkdir()

@@ -1,4 +1,4 @@
-"""One query of a comparison: its task, its variables and its evidence."""
+"""A trial: one query of a comparison, with its task and the test row that scores it."""
 
 import json
 import math
@@ -16,8 +16,8 @@ _SPELLED_OUT = 100
 """Evidence on more variables than this, and on nearly all of a test row, is recorded as the row."""
 
 
-class Question(NamedTuple):
-    """A query that means the same to every engine.
+class Trial(NamedTuple):
+    """A query and a task, in a form that means the same to every engine.
 
     Attributes:
         number: Its place in its group.
@@ -39,7 +39,7 @@ class Question(NamedTuple):
     likelihoods: Mapping[int, np.ndarray] | None = None
     task: str = "mar"
 
-    def for_task(self, task: str) -> "Question":
+    def for_task(self, task: str) -> "Trial":
         """PR and MAP read the evidence alone."""
         return self._replace(task=task, targets=self.targets if task in ("mar", "mmap") else ())
 
@@ -89,7 +89,7 @@ class Question(NamedTuple):
         return _json(self.given())
 
 
-def stated_question(schema: Schema, number: int, query: Any) -> Question:
+def stated_trial(schema: Schema, number: int, query: Any) -> Trial:
     """A pair of variables and evidence, with every name and state checked."""
     try:
         if not isinstance(query, list | tuple) or len(query) != 2:
@@ -105,7 +105,7 @@ def stated_question(schema: Schema, number: int, query: Any) -> Question:
     observed, codes = schema.owners[evidence.slots], np.zeros(len(schema), np.int16)
     codes[observed] = evidence.slots - schema.offsets[observed]
     likelihoods = dict(evidence.likelihoods)
-    return Question(number, targets, 0, number, schema, observed, codes, False, likelihoods)
+    return Trial(number, targets, 0, number, schema, observed, codes, False, likelihoods)
 
 
 def _json(value: Any) -> str:
