@@ -23,6 +23,7 @@ from ppl_nbe_baselines.inference.feasibility import require_possible
 from ppl_nbe_baselines.inference.graph import log_weights
 from ppl_nbe_baselines.inference.local_search import improved
 from ppl_nbe_baselines.inference.mini_buckets import MiniBuckets, Relaxation
+from ppl_nbe_baselines.inference.narrowing import tree_cells
 from ppl_nbe_baselines.inference.planning import CELL_BYTES
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.sampling.annealing import ANNEALING_BLOCK_CELLS, AnnealedSampling
@@ -44,7 +45,7 @@ _PROMISING_ESS, _PROMISING_SHARE = 150, 0.8
 """A trial gets the rest of the time with this effective sample size, or this share converged."""
 
 _BUCKET_BYTES_A_SECOND = 3e6
-_SPLITTING_SECONDS_AN_EDGE = 4e-5
+_SPLITTING_SECONDS_AN_EDGE, _SPLITTING_SECONDS_A_TREE_CELL = 4e-5, 3e-7
 _REGION_CELLS = 2**17
 
 
@@ -125,9 +126,8 @@ class _Portfolio(WeightedSampler):
             return drawn.shares()
         with suppress(Declined):
             trial = self._gibbs.sample(job.within(_TRIAL_SHARE)._replace(target_stderr=0.02))
-            if (passed := sum(each.converged is True for each in trial)) >= _PROMISING_SHARE * len(
-                trial
-            ):
+            passed = sum(each.converged is True for each in trial)
+            if passed >= _PROMISING_SHARE * len(trial):
                 if passed == len(trial) and precise(trial, _PRECISE):
                     return trial
                 longer = self._gibbs.sample(job)
@@ -211,5 +211,7 @@ class _Portfolio(WeightedSampler):
 
 def _require_time_to_split(job: Job) -> None:
     """Decline mini-buckets for a graph so large that forming them would take most of the time."""
-    if _SPLITTING_SECONDS_AN_EDGE * len(job.conditioned.graph.scopes) > job.seconds_left / 2:
+    graph = job.conditioned.graph
+    seconds = _SPLITTING_SECONDS_AN_EDGE * len(graph.scopes)
+    if seconds + _SPLITTING_SECONDS_A_TREE_CELL * tree_cells(graph) > job.seconds_left / 2:
         raise Declined("there is too little time to form mini-buckets")

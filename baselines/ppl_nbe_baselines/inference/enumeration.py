@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import folded, kernel
+from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, cell_of
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, cell_of, next_configuration
 from ppl_nbe_baselines.inference.relevance import Topology
 
 MOST_FREE = 8
@@ -65,17 +65,7 @@ def enumerate_joint(
         for target in targets:
             cell = cell * sizes[target] + state[target]
         table[cell], total = table[cell] + product, total + product
-        _count_on(sizes, free, state)
+        next_configuration(sizes, free, state)
     for cell in range(cells):
         table[cell] /= total
     return table if total else nothing
-
-
-@folded
-def _count_on(sizes: np.ndarray, variables: np.ndarray, state: np.ndarray) -> None:
-    """Go to the next configuration of some variables."""
-    for variable in variables:
-        state[variable] += 1
-        if state[variable] < sizes[variable]:
-            return
-        state[variable] = 0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_nbe.runtime.jit import borrowing, folded, kernel
-from ppl_nbe_baselines.inference.compiling import ZERO, integers, reals, unsigned
+from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.networks.conditionals import Table, Tree
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network
@@ -155,6 +155,14 @@ def leaf(nodes: np.ndarray, node: int, state: np.ndarray) -> int:
 
 
 @folded
+def fork_of(nodes: np.ndarray, node: int, state: np.ndarray, variable: int) -> int:
+    """Follow a state down from a test, to the first test of a variable or else to a leaf."""
+    while node >= 0 and nodes[unsigned(node)] != variable:
+        node = nodes[unsigned(node + 1 + state[unsigned(nodes[unsigned(node)])])]
+    return node
+
+
+@folded
 def cell_of(graph: FactorGraph, factor: int, state: np.ndarray) -> int:
     """The place in `values` of a factor's value at a full state."""
     if graph.roots[factor] != NONE:
@@ -174,6 +182,48 @@ def tree_end(sizes: np.ndarray, nodes: np.ndarray, root: int) -> int:
             last = max(last, nodes[place])
         node += 1 + sizes[nodes[node]]
     return node
+
+
+@folded
+def next_configuration(sizes: np.ndarray, variables: np.ndarray, state: np.ndarray) -> None:
+    """Count on by one, the last of the variables fastest. After the end comes the start."""
+    for axis in range(len(variables) - 1, -1, -1):
+        variable = variables[axis]
+        state[variable] += 1
+        if state[variable] < sizes[variable]:
+            return
+        state[variable] = 0
+
+
+@folded
+def set_strides(graph: FactorGraph, first: int, last: int) -> int:
+    """Lay out a table over these edges, the last varying fastest; return its cells."""
+    cells = 1
+    for edge in range(last - 1, first - 1, -1):
+        graph.strides[edge] = cells
+        cells *= graph.sizes[graph.scopes[edge]]
+    return cells
+
+
+@kernel
+def blank_graph(sizes: np.ndarray, factors: int, edges: int, nodes: int, cells: int) -> FactorGraph:
+    """Room for a graph. Each factor is a table with no head until it is set otherwise."""
+    return FactorGraph(
+        sizes, integers(factors + 1, ZERO), np.empty(edges, np.int64), integers(edges, ZERO),
+        integers(factors + 1, ZERO), integers(factors, UNSET), integers(factors, UNSET),
+        np.empty(nodes, np.int64), np.empty(cells, np.float64),
+    )  # fmt: skip
+
+
+@kernel
+def trimmed(graph: FactorGraph, factors: int, nodes: int) -> FactorGraph:
+    """A graph without the room that is left over after its first factors and tests."""
+    edges = graph.bounds[factors]
+    return FactorGraph(
+        graph.sizes, graph.bounds[: factors + 1], graph.scopes[:edges], graph.strides[:edges],
+        graph.starts[: factors + 1], graph.roots[:factors], graph.heads[:factors],
+        graph.nodes[:nodes], graph.values[: graph.starts[factors]],
+    )  # fmt: skip
 
 
 @kernel
@@ -273,9 +323,7 @@ def fill_table(
             for code in range(run):
                 table[unsigned(first + code)] = values[unsigned(cell + code * stride)]
         else:
-            fork = root
-            while fork >= 0 and nodes[unsigned(fork)] != varying:
-                fork = nodes[unsigned(fork + 1 + state[unsigned(nodes[unsigned(fork)])])]
+            fork = fork_of(nodes, root, state, varying)
             for code in range(run):
                 if varying != NONE:
                     state[varying] = code

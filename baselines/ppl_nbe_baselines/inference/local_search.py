@@ -14,7 +14,7 @@ from ppl_nbe_baselines.inference.elimination.ordering import (
     greedy_order,
 )
 from ppl_nbe_baselines.inference.elimination.passes import send_messages
-from ppl_nbe_baselines.inference.graph import NONE, NOTHING, FactorGraph, log_weights
+from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, log_weights
 from ppl_nbe_baselines.inference.narrowing import held
 
 _PATIENCE = 400
@@ -34,12 +34,12 @@ def improved(
         region = _region(graph, size, rng)
         part = held(graph, np.where(region, NONE, state))
         order = greedy_order(
-            *part.graph[:3], roles, NO_RANKS, LEAST_WEIGHTED_FILL, cells + len(state)
+            *part.graph[:3], roles, NO_RANKS, LEAST_WEIGHTED_FILL, float(cells + len(state))
         )
         size, idle = size * (1.1 if order.complete else 0.8), idle + 1
         if not order.complete:
             continue
-        extended, buckets = fill_buckets(part.graph, order, NOTHING)
+        extended, buckets = fill_buckets(part.graph, order)
         buckets.powers[:] = MAX
         elimination = send_messages(extended, buckets, False)
         best = part.log_constant + elimination.log_total

@@ -21,6 +21,7 @@ from ppl_nbe_baselines.inference.messages import (
     from_factor,
     likeliest,
     scratch_for,
+    softmax,
     uniform_messages,
 )
 from ppl_nbe_baselines.inference.narrowing import as_tables
@@ -145,19 +146,16 @@ def _ascend(
     for _ in range(passes):
         change = 0.0
         for variable in range(len(graph.sizes)):
-            slots, high, total = range(offsets[variable], offsets[variable + 1]), -math.inf, 0.0
+            slots = range(offsets[variable], offsets[variable + 1])
             for slot in slots:
                 logs[slot] = 0.0
             for factor in around[firsts[variable] : firsts[variable + 1]]:
                 from_factor(graph, messages, factor, beliefs, outgoing, scratch, FALSE)
                 for slot in slots:
                     logs[slot] += outgoing[slot]
+            softmax(logs, slots.start, slots.stop, outgoing)
             for slot in slots:
-                high = max(high, logs[slot])
-            for slot in slots:
-                total += math.exp(logs[slot] - high)
-            for slot in slots:
-                belief = math.exp(logs[slot] - high) / total
+                belief = outgoing[slot]
                 change = max(change, abs(belief - beliefs[slot]))
                 beliefs[slot] = belief if belief > _LEAST_BELIEF else least
         if change <= tolerance:

@@ -92,11 +92,8 @@ def _schedule(graph: FactorGraph) -> tuple[np.ndarray, bool]:
     """The factors breadth first, if that meets no loop; else in their own order."""
     bounds, scopes, count = graph.bounds, graph.scopes, len(graph.roots)
     firsts, around, _ = incidence(len(graph.sizes), bounds, scopes)
-    queue, is_queued, reached_by = (
-        integers(count, ZERO),
-        integers(count, ZERO),
-        integers(count, UNSET),
-    )
+    queue, is_queued = integers(count, ZERO), integers(count, ZERO)
+    reached_by = integers(count, UNSET)
     done = end = 0
     for root in range(count):
         if not is_queued[root]:
@@ -147,12 +144,8 @@ def propagate(
     so a tiny belief that rises at that pace may be on its way to one, and counts as unsettled.
     Returns NaN if the messages settle on beliefs that depend on the floor.
     """
-    bounds, scopes, schedule, slots = (
-        graph.bounds,
-        graph.scopes,
-        messages.schedule,
-        messages.offsets[-1],
-    )
+    bounds, scopes, schedule = graph.bounds, graph.scopes, messages.schedule
+    slots = messages.offsets[-1]
     incoming, outgoing, scratch = reals(slots, 0.0), reals(slots, 0.0), scratch_for(graph)
     if messages.loop_free:
         first, last, damping = 0, 2, 0.0
@@ -183,10 +176,8 @@ def propagate(
 @folded
 def _take_back(messages: Messages, variable: int, edge: int, incoming: np.ndarray) -> None:
     """Take an edge's message off its variable's belief, and put what is left in `incoming`."""
-    log_beliefs, slots = (
-        messages.log_beliefs,
-        range(messages.offsets[variable], messages.offsets[variable + 1]),
-    )
+    log_beliefs = messages.log_beliefs
+    slots = range(messages.offsets[variable], messages.offsets[variable + 1])
     shift, high, total = messages.places[edge] - slots.start, -math.inf, 0.0
     for slot in slots:
         log_beliefs[unsigned(slot)] -= messages.log_messages[unsigned(slot + shift)]
@@ -373,15 +364,22 @@ def final_beliefs(messages: Messages) -> np.ndarray:
     offsets, log_beliefs = messages.offsets, messages.log_beliefs
     beliefs = reals(len(log_beliefs), 0.0)
     for variable in range(len(offsets) - 1):
-        slots, high, total = range(offsets[variable], offsets[variable + 1]), -math.inf, 0.0
-        for slot in slots:
-            high = max(high, log_beliefs[slot])
-        for slot in slots:
-            beliefs[slot] = math.exp(log_beliefs[slot] - high)
-            total += beliefs[slot]
-        for slot in slots:
-            beliefs[slot] /= total
+        softmax(log_beliefs, offsets[variable], offsets[variable + 1], beliefs)
     return beliefs
+
+
+@folded
+def softmax(logs: np.ndarray, first: int, last: int, shares: np.ndarray) -> float:
+    """Over some slots, fill `shares` with exp(logs) / total; return the log of the total."""
+    high, total = -math.inf, 0.0
+    for slot in range(first, last):
+        high = max(high, logs[slot])
+    for slot in range(first, last):
+        shares[slot] = math.exp(logs[slot] - high)
+        total += shares[slot]
+    for slot in range(first, last):
+        shares[slot] /= total
+    return high + math.log(total)
 
 
 @kernel
@@ -404,12 +402,8 @@ def bethe_log_partition(graph: FactorGraph, messages: Messages) -> float:
     At a fixed point, that is the negative of the Bethe free energy.
     """
     offsets, log_beliefs, _, places, log_messages = messages[:5]
-    incoming, outgoing, scratch = (
-        reals(offsets[-1], 0.0),
-        reals(offsets[-1], 0.0),
-        scratch_for(graph),
-    )
-    products, total = reals(offsets[-1], 0.0), 0.0
+    incoming, outgoing = reals(offsets[-1], 0.0), reals(offsets[-1], 0.0)
+    scratch, products, total = scratch_for(graph), reals(offsets[-1], 0.0), 0.0
     for factor in range(len(graph.roots)):
         for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
             variable, overlap = graph.scopes[edge], 0.0
@@ -420,15 +414,8 @@ def bethe_log_partition(graph: FactorGraph, messages: Messages) -> float:
                 products[slot] += log_message
                 overlap += incoming[slot] * math.exp(log_message)
             total -= math.log(overlap)
-        total += math.log(
-            max(from_factor(graph, messages, factor, incoming, outgoing, scratch, FALSE), _FLOOR)
-        )
+        mean = from_factor(graph, messages, factor, incoming, outgoing, scratch, FALSE)
+        total += math.log(max(mean, _FLOOR))
     for variable in range(len(graph.sizes)):
-        own = products[offsets[variable] : offsets[variable + 1]]
-        high, mass = -math.inf, 0.0
-        for value in own:
-            high = max(high, value)
-        for value in own:
-            mass += math.exp(value - high)
-        total += high + math.log(mass)
+        total += softmax(products, offsets[variable], offsets[variable + 1], incoming)
     return total

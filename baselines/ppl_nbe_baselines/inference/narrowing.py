@@ -7,11 +7,22 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_EXPANDED_TREE_CELLS
-from ppl_nbe.runtime.jit import kernel
-from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
+from ppl_nbe.runtime.jit import folded, kernel
+from ppl_nbe_baselines.inference.compiling import ZERO, integers, unsigned
 from ppl_nbe_baselines.inference.elimination.buckets import expanded_cells
 from ppl_nbe_baselines.inference.feasibility import consistent_slots
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, cell_of, first_slots
+from ppl_nbe_baselines.inference.graph import (
+    NONE,
+    FactorGraph,
+    blank_graph,
+    cell_of,
+    first_slots,
+    fork_of,
+    leaf,
+    next_configuration,
+    set_strides,
+    trimmed,
+)
 
 
 class Narrowed(NamedTuple):
@@ -55,16 +66,17 @@ def as_tables(graph: FactorGraph) -> FactorGraph:
     if not len(graph.nodes):
         return graph
     tree_cells(graph)
-    everything = np.ones(graph.sizes.sum(), bool), np.ones(len(graph.scopes), bool)
-    return _narrow(graph, *everything, False).graph
+    return _narrow(graph, np.ones(graph.sizes.sum(), bool), drop=False).graph
 
 
 def held(graph: FactorGraph, state: np.ndarray) -> Narrowed:
     """The graph with some variables held at their entry in `state`. The rest have NONE there."""
-    wanted = np.repeat(state, graph.sizes)
-    codes = np.arange(len(wanted)) - np.repeat(first_slots(graph.sizes)[:-1], graph.sizes)
-    allowed = (wanted == NONE) | (wanted == codes)
-    return _narrow(graph, allowed, np.ones(len(graph.scopes), bool), True)
+    return _narrow(graph, _slots_left(graph.sizes, state))
+
+
+def held_outline(graph: FactorGraph, state: np.ndarray) -> FactorGraph:
+    """The graph of `held` with no values, which is enough to plan on and far quicker to make."""
+    return _outline(graph, _slots_left(graph.sizes, state), _all_edges(graph), True)[0].graph
 
 
 def simplified(graph: FactorGraph, spared: np.ndarray) -> Narrowed:
@@ -73,23 +85,44 @@ def simplified(graph: FactorGraph, spared: np.ndarray) -> Narrowed:
     The variables in `spared` keep all their states.
     """
     tree_cells(graph)
-    allowed, is_spared = consistent_slots(graph), np.zeros(len(graph.sizes), bool)
+    is_spared = np.zeros(len(graph.sizes), bool)
     is_spared[spared] = True
-    allowed |= np.repeat(is_spared, graph.sizes)
-    first = _narrow(graph, allowed, np.ones(len(graph.scopes), bool), True)
-    every_slot = np.ones(len(first.slots), bool)
-    second = _narrow(first.graph, every_slot, _edges_that_matter(first.graph), True).within(first)
-    if second.log_constant == -math.inf:
+    simpler = _narrow(graph, consistent_slots(graph) | np.repeat(is_spared, graph.sizes))
+    if not (read := _edges_that_matter(simpler.graph)).all():
+        simpler = _narrow(simpler.graph, np.ones(len(simpler.slots), bool), read).within(simpler)
+    if simpler.log_constant == -math.inf:
         raise ImpossibleEvidence
-    return second
+    return simpler
 
 
-@kernel
-def _narrow(graph: FactorGraph, allowed: np.ndarray, read: np.ndarray, drop: bool) -> Narrowed:
-    """Keep the slots that are `allowed` and the edges that are `read`.
+def _slots_left(sizes: np.ndarray, state: np.ndarray) -> np.ndarray:
+    wanted = np.repeat(state, sizes)
+    codes = np.arange(len(wanted)) - np.repeat(first_slots(sizes)[:-1], sizes)
+    return (wanted == NONE) | (wanted == codes)
+
+
+def _all_edges(graph: FactorGraph) -> np.ndarray:
+    return np.ones(len(graph.scopes), bool)
+
+
+def _narrow(
+    graph: FactorGraph, allowed: np.ndarray, read: np.ndarray | None = None, drop: bool = True
+) -> Narrowed:
+    """Keep the slots that are `allowed` and the edges that are `read`, by default all.
 
     With `drop`, the edges of variables that have one state left go too.
     """
+    outline, sources = _outline(graph, allowed, _all_edges(graph) if read is None else read, drop)
+    new = outline.graph._replace(values=np.empty(outline.graph.starts[-1]))
+    _fill_tables(graph, sources, outline.codes, new)
+    return outline._replace(graph=new)
+
+
+@kernel
+def _outline(
+    graph: FactorGraph, allowed: np.ndarray, read: np.ndarray, drop: bool
+) -> tuple[Narrowed, np.ndarray]:
+    """All of `_narrow` but the values, and the factor that each new one comes from."""
     sizes, bounds, scopes, _, _, roots, _, _, values = graph
     offsets, new_sizes = first_slots(sizes), integers(len(sizes), ZERO)
     slots, codes, count = integers(len(allowed), ZERO), integers(len(allowed), ZERO), 0
@@ -102,50 +135,83 @@ def _narrow(graph: FactorGraph, allowed: np.ndarray, read: np.ndarray, drop: boo
                 count += 1
         state[variable] = codes[count - new_sizes[variable]]
 
-    new_bounds, new_starts = integers(len(bounds), ZERO), integers(len(bounds), ZERO)
-    new_scopes, new_strides = integers(len(scopes), ZERO), integers(len(scopes), ZERO)
-    sources, made, log_constant = integers(len(roots), ZERO), 0, 0.0
+    new = blank_graph(new_sizes, len(roots), len(scopes), ZERO, ZERO)
+    sources, made, log_constant = integers(len(roots), ZERO), ZERO, 0.0
     for factor in range(len(roots)):
-        last, cells = new_bounds[made], 1
+        first = last = new.bounds[made]
         for edge in range(bounds[factor], bounds[factor + 1]):
             if read[edge] and (new_sizes[scopes[edge]] > 1 or not drop):
-                new_scopes[last] = scopes[edge]
+                new.scopes[last] = scopes[edge]
                 last += 1
-        for edge in range(last - 1, new_bounds[made] - 1, -1):
-            new_strides[edge] = cells
-            cells *= new_sizes[new_scopes[edge]]
-        if last == new_bounds[made]:
+        if last == first:
             log_constant += math.log(values[cell_of(graph, factor, state)])
-        else:
-            sources[made], made = factor, made + 1
-            new_bounds[made], new_starts[made] = last, new_starts[made - 1] + cells
+            continue
+        sources[made], new.bounds[made + 1] = factor, last
+        new.starts[made + 1] = new.starts[made] + set_strides(new, first, last)
+        made += 1
+    return Narrowed(trimmed(new, made, ZERO), slots[:count], codes[:count], log_constant), sources
 
-    firsts, new_values = first_slots(new_sizes), np.empty(new_starts[made], np.float64)
-    for factor in range(made):
-        for cell in range(new_starts[factor + 1] - new_starts[factor]):
-            for edge in range(new_bounds[factor], new_bounds[factor + 1]):
-                variable = new_scopes[edge]
-                place = cell // new_strides[edge] % new_sizes[variable]
-                state[variable] = codes[firsts[variable] + place]
-            new_values[new_starts[factor] + cell] = values[cell_of(graph, sources[factor], state)]
-    edges, none = new_bounds[made], integers(made, UNSET)
-    narrowed = FactorGraph(
-        new_sizes, new_bounds[: made + 1], new_scopes[:edges], new_strides[:edges],
-        new_starts[: made + 1], none, none, none[:0], new_values,
-    )  # fmt: skip
-    return Narrowed(narrowed, slots[:count], codes[:count], log_constant)
+
+@kernel
+def _fill_tables(
+    graph: FactorGraph, sources: np.ndarray, codes: np.ndarray, new: FactorGraph
+) -> None:
+    """Fill in each new table from its source, a run of its last variable at a time."""
+    firsts, count = first_slots(new.sizes), len(new.sizes)
+    state, new_state = integers(count, ZERO), integers(count, ZERO)
+    for variable in range(count):
+        state[variable] = codes[firsts[variable]]
+    for factor in range(len(new.roots)):
+        scope = new.scopes[new.bounds[factor] : new.bounds[factor + 1]]
+        others, last = scope[:-1], scope[-1]
+        own = codes[firsts[last] : firsts[last + 1]]
+        for start in range(new.starts[factor], new.starts[factor + 1], len(own)):
+            for variable in others:
+                state[unsigned(variable)] = codes[unsigned(firsts[variable] + new_state[variable])]
+            _fill_run(graph, sources[factor], state, last, own, new.values[start:])
+            next_configuration(new.sizes, others, new_state)
+
+
+@folded
+def _fill_run(
+    graph: FactorGraph,
+    factor: int,
+    state: np.ndarray,
+    variable: int,
+    codes: np.ndarray,
+    run: np.ndarray,
+) -> None:
+    """A factor's values at a state, as one variable takes each of some codes."""
+    if graph.roots[factor] == NONE:
+        state[variable] = 1
+        second, state[variable] = cell_of(graph, factor, state), 0
+        first = cell_of(graph, factor, state)
+        for index, code in enumerate(codes):
+            run[index] = graph.values[unsigned(first + code * (second - first))]
+    else:
+        fork = fork_of(graph.nodes, graph.roots[factor], state, variable)
+        for index, code in enumerate(codes):
+            state[variable] = code
+            run[index] = graph.values[unsigned(leaf(graph.nodes, fork, state))]
+    state[variable] = codes[0]
 
 
 @kernel
 def _edges_that_matter(graph: FactorGraph) -> np.ndarray:
     """(edges,) whether a table's value ever changes with the variable."""
-    sizes, bounds, scopes, strides, starts, _, _, _, values = graph
-    matters = np.zeros(len(scopes), np.bool_)
-    for factor in range(len(bounds) - 1):
-        for edge in range(bounds[factor], bounds[factor + 1]):
-            for cell in range(starts[factor], starts[factor + 1]):
-                code = (cell - starts[factor]) // strides[edge] % sizes[scopes[edge]]
-                if values[cell] != values[cell - code * strides[edge]]:
-                    matters[edge] = True
-                    break
+    matters = np.empty(len(graph.scopes), np.bool_)
+    for factor in range(len(graph.roots)):
+        table = graph.values[graph.starts[factor] : graph.starts[factor + 1]]
+        for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+            matters[edge] = _varies(table, graph.strides[edge], graph.sizes[graph.scopes[edge]])
     return matters
+
+
+@folded
+def _varies(table: np.ndarray, stride: int, size: int) -> bool:
+    """Whether two neighbours along an axis ever differ."""
+    for block in range(0, len(table), stride * size):
+        for cell in range(block + stride, block + stride * size):
+            if table[unsigned(cell)] != table[unsigned(cell - stride)]:
+                return True
+    return False

@@ -30,18 +30,27 @@ from ppl_nbe_baselines.inference.elimination.rearranging import (
     ranks,
 )
 from ppl_nbe_baselines.inference.graph import NONE, NOTHING, FactorGraph, logarithms
-from ppl_nbe_baselines.inference.narrowing import Narrowed, held, simplified, tree_cells
+from ppl_nbe_baselines.inference.narrowing import (
+    Narrowed,
+    held,
+    held_outline,
+    simplified,
+    tree_cells,
+)
 from ppl_nbe_baselines.inference.streams import counters
 
 CELL_BYTES = 8
 
 _SECONDS_A_READ, _SECONDS_A_STEP, _SECONDS_A_RUN = 0.45e-9, 1e-6, 1e-4
 _SECONDS_AN_EXCHANGE = 3e-8
+_SECONDS_A_TREE_CELL = 2e-8
+"""For turning a tree into a table."""
+
 _READS_A_CELL = 5
 """What a cell of a product costs besides reading its inputs."""
 
-_EASY_WORK, _EASY_WORK_A_CELL = 2.0**21, 32
-"""A greedy order is used as it is if its work is within this, and this for each cell of a table."""
+_EASY_WORK, _EASY_WORK_A_CELL, _EASY_WORK_A_TREE_CELL = 2.0**21, 32, 8
+"""A greedy order is used as it is within this work: a sum, and more for each cell of the graph."""
 
 _SEARCH_SHARE = 0.08
 """The search takes about this share of the time of the best plan so far, or of the time limit."""
@@ -122,7 +131,7 @@ class Plan(NamedTuple):
         elimination = None
         for graph, part in self._parts():
             if elimination is None:
-                extended, buckets = fill_buckets(graph, self.order, NOTHING)
+                extended, buckets = fill_buckets(graph, self.order)
                 if len(self.goal.maximised):
                     buckets.powers[-len(self.goal.maximised) :] = MAX
                 elimination = send_messages(extended, buckets, False)
@@ -134,8 +143,8 @@ class Plan(NamedTuple):
                 yield Run(elimination, part)
 
     def _parts(self) -> Iterator[tuple[FactorGraph, Narrowed | None]]:
-        if self.simpler is None:
-            yield self.graph, None
+        if self.simpler is None or not len(self.cutset):
+            yield self.graph, self.simpler
             return
         state = np.full(len(self.graph.sizes), NONE)
         for codes in product(*map(range, self.graph.sizes[self.cutset])):
@@ -155,8 +164,14 @@ class Planner:
 
     def plan(self, graph: FactorGraph, goal: Goal, seconds: float) -> Plan:
         """The quickest plan that is found; `Declined` if it would take more than `seconds`."""
-        cells = (self.max_bytes / CELL_BYTES - tree_cells(graph)) / goal.passes
-        order = self._easy_order(graph, goal)
+        expanded = tree_cells(graph)
+        if expanded * _SECONDS_A_TREE_CELL > seconds:
+            raise Declined(
+                f"exact inference would expand the query's trees to {expanded:.3g} cells, and "
+                f"cannot do so within {seconds:.3g} seconds; raise time_limit, or use Auto"
+            )
+        cells = (self.max_bytes / CELL_BYTES - expanded) / goal.passes
+        order = self._easy_order(graph, goal, expanded)
         predicted = 4 * _READS_A_CELL * _SECONDS_A_READ * order.work
         if order.complete and order.cells <= cells and predicted <= seconds:
             return Plan(goal, graph, None, order, NOTHING, predicted)
@@ -172,11 +187,12 @@ class Planner:
         order = _with_joint(search.order, graph, goal.kept)
         return Plan(goal, simpler.graph, simpler, order, search.cutset, search.best_seconds)
 
-    def _easy_order(self, graph: FactorGraph, goal: Goal) -> Order:
+    def _easy_order(self, graph: FactorGraph, goal: Goal, expanded: float) -> Order:
         arrays = graph.sizes, graph.bounds, graph.scopes, goal.kept, goal.maximised
         structure = tuple([array.tobytes() for array in arrays])
         if (order := self._orders.get(structure)) is None:
             work = _EASY_WORK + _EASY_WORK_A_CELL * len(graph.values)
+            work += _EASY_WORK_A_TREE_CELL * expanded
             order = _with_joint(_greedy(graph, goal, work), graph, goal.kept)
             if self._edges > _REMEMBERED_EDGES:
                 self._orders, self._edges = {}, 0
@@ -209,15 +225,15 @@ def fitting_part(
     It is None if that would take too many variables to be worth the search.
     """
     chosen, positions = np.full(len(state), NONE), _positions(order, len(state))
-    part = held(graph, chosen)
+    part = held_outline(graph, chosen)
     for _ in range(_MOST_HELD if order.cells < cells * 2.0**_MOST_HELD else 0):
         if order.cells <= cells:
-            return part, order
-        if (variable := _next_cut(part.graph, order, chosen == NONE)) == NONE:
+            return held(graph, chosen), order
+        if (variable := _next_cut(part, order, chosen == NONE)) == NONE:
             break
         chosen[variable] = state[variable]
-        part = held(graph, chosen)
-        order = _following(part.graph, Goal(), positions)
+        part = held_outline(graph, chosen)
+        order = _following(part, Goal(), positions)
     return None
 
 
@@ -291,7 +307,7 @@ class _Search:
             if (variable := _next_cut(graph, order, cuttable)) == NONE:
                 return
             state[variable], runs = 0, runs * graph.sizes[variable]
-            graph = held(self.graph, state).graph
+            graph = held_outline(self.graph, state)
             if tree is None:
                 order = _following(graph, goal, positions)
             else:
@@ -299,11 +315,8 @@ class _Search:
                 self.spent += _anneal(tree, effort, state.tobytes(), coolest=True)
                 order = _following(graph, goal, ranks(tree))
         if seconds < self.best_seconds:
-            self.order, self.cutset, self.best_seconds = (
-                order,
-                np.flatnonzero(state != NONE),
-                seconds,
-            )
+            self.order, self.best_seconds = order, seconds
+            self.cutset = np.flatnonzero(state != NONE)
 
 
 def _is_mixed(graph: FactorGraph, goal: Goal) -> bool:
@@ -361,7 +374,7 @@ def _seconds(graph: FactorGraph, order: Order, passes: int) -> float:
     count = len(order.variables)
     inputs = np.bincount(first_steps(graph, order, NOTHING), minlength=count)[:count]
     cells = np.exp(_message_sizes(graph, order)[1]) * graph.sizes[order.variables]
-    reads = float(cells @ (inputs + _READS_A_CELL)) + 20 * len(graph.values)
+    reads = float(cells @ (inputs + _READS_A_CELL)) + 20 * graph.starts[-1]
     forward = _SECONDS_A_RUN + _SECONDS_A_STEP * count + _SECONDS_A_READ * reads
     return forward * (2.5 if passes == 2 else 1)
 

@@ -27,12 +27,8 @@ def propagate_rows(
 
     A row is left as it is unless its evidence is soon shown possible and its messages settle.
     """
-    nothing, no_weights, targets = (
-        integers(ZERO, ZERO),
-        reals(ZERO, 0.0),
-        integers(ZERO + 1, target),
-    )
-    slots = integers(len(graph.sizes), ZERO)
+    nothing, no_weights = integers(ZERO, ZERO), reals(ZERO, 0.0)
+    targets, slots = integers(ZERO + 1, target), integers(len(graph.sizes), ZERO)
     for row in range(len(codes)):
         observed = offset = 0
         for variable, size in enumerate(graph.sizes):

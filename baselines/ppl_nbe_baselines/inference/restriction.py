@@ -10,9 +10,12 @@ from ppl_nbe_baselines.inference.graph import (
     LOG_TINY,
     NONE,
     FactorGraph,
+    blank_graph,
     fill_table,
     first_slots,
+    set_strides,
     span,
+    trimmed,
 )
 from ppl_nbe_baselines.inference.relevance import (
     RELEVANT,
@@ -79,67 +82,81 @@ def restrict(
     """
     numbers, sizes = _renumber(graph.sizes, order, relevance.variables, kind)
     offsets = first_slots(sizes)
-    unary, slot = reals(offsets[-1], 0.0), 0
-    for variable in range(len(numbers) if len(log_weights) else 0):
-        for code in range(graph.sizes[variable] if numbers[variable] != NONE else 0):
-            unary[offsets[numbers[variable]] + code] = log_weights[slot + code]
-        slot += graph.sizes[variable]
-
+    unary = _renumbered_weights(graph.sizes, numbers, offsets, log_weights)
     new = _with_room(graph, relevance, kind, sizes, offsets[-1], table_cells)
     made, node_end, log_constant = ZERO, ZERO, 0.0
     for factor in range(len(graph.roots)):
         if relevance.factors[factor] != kind:
             continue
-        first = last = new.bounds[made]
-        for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
-            if relevance.live[edge]:
-                new.scopes[last] = edge
-                last += 1
-        start, (cells, _, stays_tree) = (
-            new.starts[made],
-            _shape(graph, relevance, factor, table_cells),
+        first, start = new.bounds[made], new.starts[made]
+        last, node_end, end = _copy_factor(
+            graph, factor, relevance, numbers, table_cells, new, made, node_end
         )
-        if stays_tree:
-            new.roots[made] = node_end
-            node_end, end = _copy_tree(
-                graph, factor, relevance.state, numbers, new.nodes, node_end, new.values, start
-            )
-        else:
-            end = start + int(cells)
-            fill_table(
-                graph, factor, new.scopes[first:last], relevance.state, new.values[start:end]
-            )
         head = NONE if graph.heads[factor] == NONE else numbers[graph.heads[factor]]
         if last == first:
             log_constant += math.log(new.values[start])
         elif last == first + 1 and head == NONE:
-            slot = offsets[numbers[graph.scopes[new.scopes[first]]]]
             for code in range(end - start):
-                unary[slot + code] += math.log(new.values[start + code])
+                unary[offsets[new.scopes[first]] + code] += math.log(new.values[start + code])
         else:
-            stride = 0 if stays_tree else 1
-            for edge in range(last - 1, first - 1, -1):
-                new.scopes[edge], new.strides[edge] = (
-                    numbers[graph.scopes[new.scopes[edge]]],
-                    stride,
-                )
-                stride *= sizes[new.scopes[edge]]
-            new.heads[made] = head
+            if new.roots[made] == NONE:
+                set_strides(new, first, last)
+            new.heads[made], new.bounds[made + 1], new.starts[made + 1] = head, last, end
             made += 1
-            new.bounds[made], new.starts[made] = last, end
 
     for variable in range(len(sizes)):
-        made, high = _add_unary(
-            new, made, variable, unary[offsets[variable] : offsets[variable + 1]]
-        )
+        own = unary[offsets[variable] : offsets[variable + 1]]
+        made, high = _add_unary(new, made, variable, own)
         log_constant += high
-    edges = new.bounds[made]
-    trimmed = FactorGraph(
-        sizes, new.bounds[: made + 1], new.scopes[:edges], new.strides[:edges],
-        new.starts[: made + 1], new.roots[:made], new.heads[:made], new.nodes[:node_end],
-        new.values[: new.starts[made]],
-    )  # fmt: skip
-    return trimmed, numbers, log_constant
+    return trimmed(new, made, node_end), numbers, log_constant
+
+
+@folded
+def _copy_factor(
+    graph: FactorGraph,
+    factor: int,
+    relevance: Relevance,
+    numbers: np.ndarray,
+    table_cells: int,
+    new: FactorGraph,
+    made: int,
+    node_end: int,
+) -> tuple[int, int, int]:
+    """Write a factor under the evidence after `made` others; return where it ends in each array.
+
+    Those are `scopes`, `nodes` and `values`.
+    """
+    first = last = new.bounds[made]
+    for edge in range(graph.bounds[factor], graph.bounds[factor + 1]):
+        if relevance.live[edge]:
+            new.scopes[last] = edge
+            last += 1
+    edges, start, state = new.scopes[first:last], new.starts[made], relevance.state
+    cells, _, stays_tree = _shape(graph, relevance, factor, table_cells)
+    if stays_tree:
+        new.roots[made] = node_end
+        node_end, end = _copy_tree(
+            graph, factor, state, numbers, new.nodes, node_end, new.values, start
+        )
+    else:
+        end = start + int(cells)
+        fill_table(graph, factor, edges, state, new.values[start:end])
+    for axis in range(len(edges)):
+        edges[axis] = numbers[graph.scopes[edges[axis]]]
+    return last, node_end, end
+
+
+@kernel
+def _renumbered_weights(
+    sizes: np.ndarray, numbers: np.ndarray, offsets: np.ndarray, log_weights: np.ndarray
+) -> np.ndarray:
+    """The log weights of the new graph's slots; zeros if none were given."""
+    renumbered, slot = reals(offsets[-1], 0.0), 0
+    for variable in range(len(numbers) if len(log_weights) else 0):
+        for code in range(sizes[variable] if numbers[variable] != NONE else 0):
+            renumbered[offsets[numbers[variable]] + code] = log_weights[slot + code]
+        slot += sizes[variable]
+    return renumbered
 
 
 @kernel
@@ -182,7 +199,7 @@ def _with_room(
     A variable's merged evidence is one factor, or more if it is extreme: up to three for a
     likelihood, and two more for each factor that is merged into it.
     """
-    factors, edges, values, nodes = 3 * len(sizes) + 1, 3 * len(sizes), 3 * slots + 1, 0
+    factors, edges, values, nodes = 3 * len(sizes) + 1, 3 * len(sizes), 3 * slots + 1, ZERO
     for factor in range(len(graph.roots)):
         if relevance.factors[factor] == kind:
             cells, widest, stays_tree = _shape(graph, relevance, factor, table_cells)
@@ -191,11 +208,7 @@ def _with_room(
                 nodes += int(cells)
             factors, values = factors + 2, values + int(cells) + widest
             edges += 1 + graph.bounds[factor + 1] - graph.bounds[factor]
-    return FactorGraph(
-        sizes, integers(factors + 1, ZERO), np.empty(edges, np.int64), np.empty(edges, np.int64),
-        integers(factors + 1, ZERO), integers(factors, UNSET), integers(factors, UNSET),
-        np.empty(nodes, np.int64), np.empty(values, np.float64),
-    )  # fmt: skip
+    return blank_graph(sizes, factors, edges, nodes, values)
 
 
 @folded

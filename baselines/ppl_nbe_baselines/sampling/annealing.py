@@ -26,8 +26,8 @@ from ppl_nbe_baselines.inference.graph import NONE, extremes, log_products, loga
 from ppl_nbe_baselines.inference.narrowing import simplified
 from ppl_nbe_baselines.inference.streams import counters
 from ppl_nbe_baselines.sampling.chains.blocks import TIE, form_block
+from ppl_nbe_baselines.sampling.chains.missed_modes import AWAY, in_words, search_for_modes
 from ppl_nbe_baselines.sampling.chains.running import Chains, Transition
-from ppl_nbe_baselines.sampling.chains.scouts import AWAY, in_words, scout
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, WeightedSampler
 from ppl_nbe_baselines.sampling.weights import Weighed, WeightedSums, too_uneven
 
@@ -286,8 +286,8 @@ def _checked(
     """The verdict on a population whose weights are even, which it also moves on if that is good.
 
     Even weights do not show a narrow mode that lost its particles on the way up. So some particles
-    are watched as chains. They must not drift, and scouts from them must come back, unless they
-    are in a mode that many families came to. The modes that scouts do come back from are
+    are watched as chains. They must not drift, and probes from them must come back, unless they
+    are in a mode that many families came to. The modes that probes do come back from are
     then weighed by running every particle on for longer than that took.
     """
     if annealer.blocking.strongest <= TIE:
@@ -307,7 +307,7 @@ def _checked(
     if (drift > 0.01 + 4.5 * noise / math.sqrt(chains.count)).any():
         return False, "the particles drift when they are run on, so they were cooled too quickly"
     weighed = _weighed_modes(early, late, population.families[watched])
-    report = scout(chains, annealer.graph, job.key, job.deadline, sweeps, weighed)
+    report = search_for_modes(chains, annealer.graph, job.key, job.deadline, sweeps, weighed)
     if report.finished and report.stray == NONE:
         report = report._replace(finished=annealer.run_on(population, 8 + 2 * report.waited, job))
     return in_words(report, job.conditioned, names)

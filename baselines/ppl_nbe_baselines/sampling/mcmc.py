@@ -13,8 +13,8 @@ from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
 from ppl_nbe.queries.query import Given, resolve_evidence, resolve_targets
 from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.graph import NONE, log_weights
+from ppl_nbe_baselines.sampling.chains.missed_modes import Report, in_words, search_for_modes
 from ppl_nbe_baselines.sampling.chains.running import Chains, start_chains
-from ppl_nbe_baselines.sampling.chains.scouts import Report, in_words, scout
 from ppl_nbe_baselines.sampling.chains.verdicts import estimate
 from ppl_nbe_baselines.sampling.estimates import Shares, precise
 from ppl_nbe_baselines.sampling.sampler import MOST_WORK, WORK_A_SECOND, Job, Sampler
@@ -103,8 +103,9 @@ class MarkovChainSampler(Sampler):
             if chains.tied and any(each.converged for each in estimates):
                 if report is None or report.stray != NONE:
                     patience = chains.draws * min(chains.count / 100, 1)
-                    report = scout(chains, job.conditioned.graph, job.key, job.deadline, patience)
-                estimates = self._after_scouting(estimates, report, chains, job)
+                    graph = job.conditioned.graph
+                    report = search_for_modes(chains, graph, job.key, job.deadline, patience)
+                estimates = self._after_search(estimates, report, chains, job)
             # At the pace so far, and with time to spare for summing up, how much more would fit.
             now = time.perf_counter()
             growth = min(1.0, 0.7 * (job.deadline - now) / (now - began))
@@ -115,10 +116,10 @@ class MarkovChainSampler(Sampler):
                 return chains, estimates
             chains.advance(0, math.ceil(growth * chains.draws), job.deadline)
 
-    def _after_scouting(
+    def _after_search(
         self, estimates: list[Shares], report: Report, chains: Chains, job: Job
     ) -> list[Shares]:
-        """The estimates with what the scouts found in their verdicts and their errors."""
+        """The estimates with what the probes found in their verdicts and their errors."""
         converged, note = in_words(report, job.conditioned, self.schema.names)
         unseen = report.unseen(chains)
         return [

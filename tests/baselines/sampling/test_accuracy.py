@@ -154,7 +154,7 @@ def test_a_narrow_mode_is_weighed_or_the_answer_is_not_converged(
         assert not answer.converged or answer[0] == pytest.approx(truth, abs=0.05)
 
 
-def test_scouts_that_come_back_leave_a_rare_cause_converged():
+def test_probes_that_come_back_leave_a_rare_cause_converged():
     """The cause is as rare as ever, but two symptoms cannot hold a chain there."""
     network, given = narrow_mode(0, 2)
     answer = bn.Gibbs(network, blocks=False, seed=0).query("v1", given)

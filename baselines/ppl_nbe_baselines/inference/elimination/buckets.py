@@ -7,9 +7,20 @@ import numpy as np
 from ppl_nbe.runtime.jit import kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.inference.elimination.ordering import Order, best_order
-from ppl_nbe_baselines.inference.graph import NONE, FactorGraph, fill_table, first_slots, tree_end
+from ppl_nbe_baselines.inference.graph import (
+    NONE,
+    NOTHING,
+    FactorGraph,
+    fill_table,
+    first_slots,
+    set_strides,
+    tree_end,
+)
 
 SUM, MAX = 1.0, 0.0
+
+_KERNEL_CELLS = 2**19
+"""A larger array is made by NumPy, which asks for huge pages and so saves most page faults."""
 
 
 class Buckets(NamedTuple):
@@ -58,12 +69,19 @@ def affordable_order(
         limit /= 4
 
 
-@kernel
 def fill_buckets(
-    graph: FactorGraph, order: Order, apart: np.ndarray
+    graph: FactorGraph, order: Order, apart: np.ndarray = NOTHING, steps: np.ndarray = NOTHING
 ) -> tuple[FactorGraph, Buckets]:
-    """`add_messages` with the `first_steps`."""
-    return add_messages(graph, order, first_steps(graph, order, apart))
+    """Make room for the messages, and turn the trees that some step takes into tables.
+
+    The factors go to their `steps` if those are given, and else to their `first_steps`. Every step
+    sums, until its entry in the buckets' `powers` is changed.
+    """
+    extended, buckets = _extend(graph, order, apart, steps)
+    if (cells := extended.starts[-1]) > _KERNEL_CELLS:
+        extended = extended._replace(values=np.empty(cells))
+        _copy_factors(graph, extended)
+    return extended, buckets
 
 
 @kernel
@@ -87,41 +105,37 @@ def first_steps(graph: FactorGraph, order: Order, apart: np.ndarray) -> np.ndarr
 
 
 @kernel
-def add_messages(
-    graph: FactorGraph, order: Order, steps: np.ndarray
+def _extend(
+    graph: FactorGraph, order: Order, apart: np.ndarray, steps: np.ndarray
 ) -> tuple[FactorGraph, Buckets]:
-    """Make room for the messages, and turn the trees that some step takes into tables.
-
-    Every step sums, until its entry in the buckets' `powers` is changed.
-    """
-    sizes, _, _, _, starts, roots, heads, nodes, _ = graph
-    given, total, step_count = len(roots), len(steps), len(order.variables)
-    new_bounds, new_scopes = _all_scopes(graph, order)
-    new_starts, new_strides = integers(total + 1, ZERO), integers(len(new_scopes), ZERO)
-    new_roots, new_heads = integers(total, UNSET), integers(total, UNSET)
+    """`fill_buckets`, but with no values if there would be more than `_KERNEL_CELLS`."""
+    steps = steps if len(steps) else first_steps(graph, order, apart)
+    given, total, step_count = len(graph.roots), len(steps), len(order.variables)
+    bounds, scopes = _all_scopes(graph, order)
+    new = FactorGraph(
+        graph.sizes, bounds, scopes, integers(len(scopes), ZERO), integers(total + 1, ZERO),
+        integers(total, UNSET), integers(total, UNSET), integers(len(graph.nodes), ZERO),
+        graph.values[:0],
+    )  # fmt: skip
     counts = integers(step_count + 1, ZERO)
     for factor in range(total):
         counts[steps[factor]] += 1
-        new_heads[factor] = heads[factor] if factor < given else NONE
-        stays_tree = factor < given and roots[factor] != NONE and steps[factor] == step_count
-        cells = 0 if stays_tree else 1
-        for edge in range(new_bounds[factor + 1] - 1, new_bounds[factor] - 1, -1):
-            new_strides[edge] = cells
-            cells *= sizes[new_scopes[edge]]
-        if stays_tree:
-            new_roots[factor], cells = roots[factor], starts[factor + 1] - starts[factor]
-        new_starts[factor + 1] = new_starts[factor] + cells
-    extended = FactorGraph(
-        sizes, new_bounds, new_scopes, new_strides, new_starts, new_roots, new_heads,
-        integers(len(nodes), ZERO), np.empty(new_starts[total], np.float64),
-    )  # fmt: skip
-    _copy_factors(graph, extended)
+        new.heads[factor] = graph.heads[factor] if factor < given else NONE
+        if factor < given and graph.roots[factor] != NONE and steps[factor] == step_count:
+            new.roots[factor] = graph.roots[factor]
+            cells = graph.starts[factor + 1] - graph.starts[factor]
+        else:
+            cells = set_strides(new, bounds[factor], bounds[factor + 1])
+        new.starts[factor + 1] = new.starts[factor] + cells
+    if new.starts[total] <= _KERNEL_CELLS:
+        new = FactorGraph(*new[:8], np.empty(new.starts[total], np.float64))
+        _copy_factors(graph, new)
 
     firsts, inputs = first_slots(counts), integers(total, ZERO)
     for factor in range(total):
         inputs[firsts[steps[factor] + 1] - counts[steps[factor]]] = factor
         counts[steps[factor]] -= 1
-    return extended, Buckets(order.variables, reals(step_count, SUM), steps, firsts, inputs)
+    return new, Buckets(order.variables, reals(step_count, SUM), steps, firsts, inputs)
 
 
 @kernel

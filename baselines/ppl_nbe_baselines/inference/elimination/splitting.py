@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from ppl_nbe.errors import ImpossibleEvidence
-from ppl_nbe_baselines.inference.elimination.buckets import add_messages
+from ppl_nbe_baselines.inference.elimination.buckets import fill_buckets
 from ppl_nbe_baselines.inference.elimination.ordering import Order
 from ppl_nbe_baselines.inference.elimination.passes import (
     Elimination,
@@ -41,7 +41,7 @@ class SplitBuckets:
         sizes, given = graph.sizes[self._variables], len(graph.roots)
         shifted = with_unaries(graph, self._variables, np.ones(sizes.sum()))
         shifted = shifted._replace(values=logarithms(shifted.values))
-        extended, buckets = add_messages(shifted, order, np.insert(steps, given, self._steps))
+        extended, buckets = fill_buckets(shifted, order, steps=np.insert(steps, given, self._steps))
         self.elimination = Elimination(extended, buckets, np.zeros(len(order.variables)), True)
         places = first_slots(graph.sizes[order.variables])[:-1]
         self._beliefs = empty_beliefs(self.elimination, places)

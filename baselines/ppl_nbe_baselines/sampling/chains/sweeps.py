@@ -222,10 +222,8 @@ def _record(
     tallies = record.partial_counts[unsigned(chain), unsigned(draw // GRAIN)]
     for index in range(len(targets)):
         step, row = targets[index] * FIELDS, rows[unsigned(targets[index])]
-        code, size = (
-            state[unsigned(steps[unsigned(step + VARIABLE)])],
-            steps[unsigned(step + STATES)],
-        )
+        code = state[unsigned(steps[unsigned(step + VARIABLE)])]
+        size = steps[unsigned(step + STATES)]
         record.codes[index, unsigned(chain), unsigned(draw)] = code
         if metropolis:
             for j in range(code, size - 1):

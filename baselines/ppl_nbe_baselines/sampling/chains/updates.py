@@ -12,7 +12,7 @@ import numpy as np
 from ppl_nbe.runtime.jit import folded
 from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.exponentials import quick_exp
-from ppl_nbe_baselines.inference.graph import NONE
+from ppl_nbe_baselines.inference.graph import NONE, fork_of
 
 Candidates = tuple[int, int, int]
 """`lowest`, `jump` and `count`."""
@@ -65,8 +65,7 @@ def weigh_by_tree(
     `current_leaf` is where that path ends, or NONE if that is not known.
     """
     lowest, jump, count = candidates
-    while nodes[unsigned(fork)] != variable:
-        fork = nodes[unsigned(fork + 1 + state[unsigned(nodes[unsigned(fork)])])]
+    fork = fork_of(nodes, fork, state, variable)
     current, shared_branch, shared_leaf = state[unsigned(variable)], fork, 0
     for j in range(count):
         code = lowest + jump * j

@@ -1,7 +1,7 @@
 """Looking for modes that the chains never reached.
 
 Chains that all miss a mode agree with each other, so no statistic of their draws can show it. A
-*scout* is a further chain that is put where a mode may hide: it is held at states that the chains
+*probe* is a further chain that is put where a mode may hide: it is held at states that the chains
 seldom took, while the other variables adapt, and is then let go. If it soon comes back, that place
 has little probability: probability flows in and out alike, and the chains seldom went in. If it
 stays away, there is a mode whose weight is unknown.
@@ -28,19 +28,19 @@ RARE = 0.02
 """The chains seldom took states whose shares of their draws multiply to less than this."""
 
 AWAY = 0.4
-"""A scout is away while it spends this much more of its time in some states than the chains did."""
+"""A probe is away while it spends this much more of its time in some states than the chains did."""
 
-_MOST_SCOUTS = 256
-"""With more places to try than this, each scout is held at several."""
+_MOST_PROBES = 256
+"""With more places to try than this, each probe is held at several."""
 
 _HELD_SWEEPS, _FIRST_WINDOW, _LEAST_PATIENCE = 4, 8, 64
 
 
 class Report(NamedTuple):
-    """What the scouts found.
+    """What the probes found.
 
     Attributes:
-        stray: A variable that kept a scout away to the end; NONE if all came back.
+        stray: A variable that kept a probe away to the end; NONE if all came back.
         waited: The sweeps for which the slowest of them was away, if all came back.
         finished: False if the time ran out first.
     """
@@ -54,7 +54,7 @@ class Report(NamedTuple):
         return self.waited / (chains.count * chains.draws)
 
 
-def scout(
+def search_for_modes(
     chains: Chains,
     graph: FactorGraph,
     key: bytes,
@@ -62,7 +62,7 @@ def scout(
     patience: float,
     weighed: Any = False,
 ) -> Report:
-    """Send scouts out from chains that have run on the conditioned `graph`.
+    """Send probes out from chains that have run on the conditioned `graph`.
 
     They are judged over ever longer windows, of up to `patience` sweeps. `weighed` marks those of
     the sites' slots that belong to modes whose weight is known.
@@ -76,16 +76,16 @@ def scout(
     places = _places(transition, np.maximum(shares, 1 / draws), most_believed(graph)[0])
     places = np.concatenate([places, np.full_like(chains.record.states, NONE)])
     starts = chains.record.states[np.arange(len(places)) % chains.count]
-    streams = counters(key + b"scouts", len(places))
-    scouts = Chains(transition, np.where(places == NONE, starts, places), streams, 1)
+    streams = counters(key + b"probes", len(places))
+    probes = Chains(transition, np.where(places == NONE, starts, places), streams, 1)
     # Metropolis-Hastings proposes a given state only once in so many sweeps.
     pace = min(int(sizes.max()), 1 + chains.draws // _LEAST_PATIENCE) if metropolis else 1
-    scouts.wander(_HELD_SWEEPS * pace, held=places != NONE)
+    probes.wander(_HELD_SWEEPS * pace, held=places != NONE)
 
     window, waited = _FIRST_WINDOW * pace, 0
     while time.perf_counter() < deadline:
-        scouts.advance(0, window)
-        extra = scouts.visit_shares - usual
+        probes.advance(0, window)
+        extra = probes.visit_shares - usual
         in_rare = np.add.reduceat(extra * rare, firsts, axis=1)
         excess = np.maximum(np.maximum.reduceat(extra, firsts, axis=1), in_rare)
         if not (away := excess.max(axis=1) > AWAY).any():
@@ -93,12 +93,12 @@ def scout(
         window, waited = 2 * window, waited + window
         if window > max(_LEAST_PATIENCE * pace, patience):
             return Report(int(sites[(excess + in_rare).max(axis=0).argmax()]), 0, True)
-        scouts = Chains(transition, scouts.record.states[away], scouts.record.counters[away], 1)
+        probes = Chains(transition, probes.record.states[away], probes.record.counters[away], 1)
     return Report(NONE, 0, False)
 
 
 def _places(transition: Transition, shares: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
-    """(scouts, variables) the state that each is held at, or NONE. `shares` are the sites'.
+    """(probes, variables) the state that each is held at, or NONE. `shares` are the sites'.
 
     A narrow mode has a high peak, so the first is held at a whole state of high probability. The
     rest take the seldom seen peak of each factor, and the rare states of each tied site.
@@ -112,7 +112,7 @@ def _places(transition: Transition, shares: np.ndarray, likeliest: np.ndarray) -
 
     tied = np.diff(np.append(0, np.cumsum(couplings[graph.scopes] > TIE))[graph.bounds]) > 0
     factors = np.flatnonzero(tied & (blocking.drawn_by == NONE) & (np.diff(graph.bounds) > 1))
-    count = min(len(rare) + len(factors), max(_MOST_SCOUTS, int(graph.sizes[sites].max())))
+    count = min(len(rare) + len(factors), max(_MOST_PROBES, int(graph.sizes[sites].max())))
     places = np.full((1 + count, len(graph.sizes)), NONE)
     used = _hold_peaks(graph, factors, firsts, np.log(shares), places[1:])
     places[0, sites] = likeliest[sites]
