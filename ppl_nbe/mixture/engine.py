@@ -16,6 +16,7 @@ from ppl_nbe.queries.query import Evidence, Query, joint_cells
 from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.leaf_rows import to_leaves
+from ppl_nbe.tables.schema import Categorical
 
 Use = Callable[[slice, np.ndarray], None]
 """Called, from any thread, with a block of rows and an array that has a row for each."""
@@ -28,6 +29,8 @@ class MixtureEngine(Engine):
         self.mixture = mixture_of(mixture)
         self.schema = self.mixture.schema
         self.leaves = self.schema.leaves
+        every_slot = Evidence(np.arange(self.schema.offsets[-1]))
+        self._leaf_slots = at_leaves(self.schema, every_slot).slots
 
     @abstractmethod
     def log_evidence(self, evidence: Evidence) -> float:
@@ -47,13 +50,13 @@ class MixtureEngine(Engine):
 
     def answer(self, query: Query) -> Any:
         """An `Answer`, or a `Density` for a continuous target."""
+        if self.leaves is self.schema:
+            return self._labelled(query, self.joint(query))
         targets, evidence, at = query
-        return self._labelled(
-            query, self.joint(Query(targets, at_leaves(self.schema, evidence), at))
-        )
+        return self._labelled(query, self.joint(Query(targets, self._at_leaves(evidence), at)))
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Any]:
-        tables = self.each(targets, at_leaves(self.schema, evidence))
+        tables = self.each(targets, self._at_leaves(evidence))
         queries = [Query((target,), evidence) for target in targets]
         return list(map(self._labelled, queries, tables))
 
@@ -74,9 +77,18 @@ class MixtureEngine(Engine):
         answers[rows.impossible] = np.nan
         return answers if positions is None else answers.take(positions, axis=0)
 
+    def _at_leaves(self, evidence: Evidence) -> Evidence:
+        if evidence.is_plain:
+            return Evidence(self._leaf_slots[evidence.slots])
+        return at_leaves(self.schema, evidence)
+
     def _labelled(self, query: Query, table: np.ndarray) -> Any:
-        if not self.schema.sizes[query.targets[0]]:
-            return self.mixture.leaves[query.targets[0]].density(table, query)
+        targets, _, at = query
+        first = self.schema.variables[targets[0]]
+        if not isinstance(first, Categorical):
+            return self.mixture.leaves[targets[0]].density(table, query)
+        if len(targets) == 1 and at is None:
+            return Answer((first,), table, True, True)
         asked = asked_variables(self.schema, query)
         return Answer(asked, table.reshape([len(v.states) for v in asked]), True, True)
 

@@ -9,16 +9,17 @@ import numpy as np
 from ppl_nbe.errors import ImpossibleEvidence, InputError
 from ppl_nbe.mixture.answers import NO_EVIDENCE, joints_from, log_likelihoods
 from ppl_nbe.mixture.engine import CompleteEngine, Use
+from ppl_nbe.mixture.gaps import draw_from, guesses_of
 from ppl_nbe.mixture.kernels.conditionals import Guesses, condition, conditional_marginal, fill_gaps
 from ppl_nbe.mixture.kernels.posterior import log_terms
 from ppl_nbe.mixture.scanning import Scanner
 from ppl_nbe.queries.answer import Answer
-from ppl_nbe.queries.query import Evidence, Given, Query, joint_cells
+from ppl_nbe.queries.query import Evidence, Query, joint_cells
 from ppl_nbe.runtime.draws import pick
 from ppl_nbe.runtime.simd import aligned
 from ppl_nbe.runtime.threads import single_threaded_blas
 from ppl_nbe.tables.encoding import Rows
-from ppl_nbe.tables.schema import MISSING
+from ppl_nbe.tables.schema import Categorical
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
@@ -40,31 +41,22 @@ class ExactMixture(CompleteEngine):
         self._logs = log_terms(self.mixture.components, np.float64)
         self._probabilities = aligned(self.mixture.probabilities)
         self._scanner = Scanner(self.mixture.components, self._logs, self.leaves.bounds)
-        self._slots = {v.name: self.leaves.slots[v.name] for v in self.schema.categorical}
-        self._shortcuts = {
-            v.name: ((v,), self._slots[v.name][v.states[0]], len(v.states))
-            for v in self.schema.categorical
+        self._singles = {
+            (position,): ((variable,), int(self.leaves.offsets[position]), len(variable.states))
+            for position, variable in enumerate(self.schema)
+            if isinstance(variable, Categorical)
         }
 
-    def query(self, variables: Any, given: Given = None, *, at: Any = None) -> Any:
-        """An `Answer`, or a `Density` for a continuous variable. See `Engine.query`."""
-        # The commonest query, one categorical variable given exact states of others, is about a
-        # microsecond of arithmetic. It goes straight to the kernel.
-        try:
-            (name,) = variables if type(variables) is list else (variables,)
-            asked, first, size = self._shortcuts[name]
-            given = {} if given is None else given
-            if at is not None or type(given) is not dict or name in given:
-                raise KeyError
-            slots = self._slots
-            observed = np.array([slots[other][state] for other, state in given.items()], np.int64)
-        except (KeyError, TypeError, ValueError):
-            return super().query(variables, given, at=at)
+    def answer(self, query: Query) -> Any:
+        """One categorical variable given states has a kernel of its own."""
+        single, evidence = self._singles.get(query.targets), query.evidence
+        if single is None or query.at or not evidence.is_plain:
+            return super().answer(query)
+        (asked, first, size), slots = single, evidence.slots
+        if self.leaves is not self.schema:
+            slots = self._leaf_slots[slots]
         table = np.empty(size)
-        if (
-            conditional_marginal(self._logs, self._probabilities, observed, first, table)
-            == -math.inf
-        ):
+        if conditional_marginal(self._logs, self._probabilities, slots, first, table) == -math.inf:
             raise ImpossibleEvidence
         return Answer(asked, table, True, True)
 
@@ -113,12 +105,12 @@ class ExactMixture(CompleteEngine):
             chosen[block] = pick(posteriors, uniforms[block])
 
         log_likelihoods = self.scan(rows, choose)
-        self._draw_from(chosen, rows, evidence, rng)
+        draw_from(self.mixture, chosen, rows, evidence, rng)
         return log_likelihoods
 
     def draw(self, rows: Rows, evidence: Evidence, rng: np.random.Generator) -> None:
         chosen = rng.choice(self._size, len(rows), p=self._posterior(evidence)[0])
-        self._draw_from(chosen, rows, evidence, rng)
+        draw_from(self.mixture, chosen, rows, evidence, rng)
 
     def together(self, events: list[Evidence], first: slice) -> np.ndarray:
         likelihoods = np.exp([log_likelihoods(self.mixture, event) for event in events])
@@ -139,27 +131,6 @@ class ExactMixture(CompleteEngine):
             raise ImpossibleEvidence
         return posterior[:, : self._size]
 
-    def _draw_from(
-        self, chosen: np.ndarray, rows: Rows, evidence: Evidence, rng: np.random.Generator
-    ) -> None:
-        """Draw each gap from its row's component."""
-        for leaf, size, rank in zip(
-            self.mixture.leaves, self.leaves.sizes, self.leaves.ranks, strict=True
-        ):
-            cells = rows.codes[rank] if size else rows.values[rank]
-            gaps = cells < 0 if size else np.isnan(cells)
-            if gaps.all():
-                cells[:] = leaf.draw(chosen, evidence, rng)
-            elif gaps.any():
-                cells[gaps] = leaf.draw(chosen[gaps], evidence, rng)
-
     @cached_property
     def _guesses(self) -> Guesses:
-        categorical, numeric = np.flatnonzero(self.schema.sizes), self.schema.sizes == 0
-        probabilities = aligned(self.mixture.probabilities)
-        probabilities[[slots[MISSING] for slots in self._slots.values() if MISSING in slots]] = 0
-        sums = np.empty((2, numeric.sum(), self._size))
-        for rank, position in enumerate(np.flatnonzero(numeric)):
-            sums[:, rank] = self.mixture.leaves[position].expectations()
-        slots = self.leaves.offsets[categorical], self.leaves.offsets[categorical + 1]
-        return Guesses(probabilities, *slots, aligned(sums[0]), aligned(sums[1]))
+        return guesses_of(self.mixture)

@@ -122,7 +122,7 @@ class Questions:
         if column is not None:
             targets = (engine.schema.position(column),)
             rows = encode(engine.schema, frame, unknown="missing", hidden=targets)
-            return engine.tabulate(targets, rows, frame.index)
+            return engine.answer_frame(targets, rows, frame.index)
         size = engine.mixture.n_components
         if len(frame) * size > MAX_BATCH_CELLS:
             raise Declined(f"{len(frame):,} rows × {size:,} components are too many at once")

@@ -105,9 +105,9 @@ class Engine(ABC):
         frame = as_frame(table)
         targets = resolve_targets(self.schema, variables)
         rows = encode(self.schema, frame, hidden=targets, evidence=True)
-        return self.tabulate(targets, rows, frame.index)
+        return self.answer_frame(targets, rows, frame.index)
 
-    def tabulate(self, targets: tuple[int, ...], rows: Rows, index: pd.Index) -> pd.DataFrame:
+    def answer_frame(self, targets: tuple[int, ...], rows: Rows, index: pd.Index) -> pd.DataFrame:
         """`answer_rows`, labelled. A continuous target has the columns `mean` and `std`."""
         cells = joint_cells(self.schema, targets)
         if len(rows) * cells > MAX_BATCH_CELLS:

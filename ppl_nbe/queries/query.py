@@ -23,6 +23,7 @@ range, as `(low, high)` with both ends included, or a `pandas.Interval`. None an
 unobserved."""
 
 _NOTHING: Mapping[int, Any] = MappingProxyType({})
+_new = tuple.__new__  # Makes a named tuple in half the time that calling its class takes.
 _SEVERAL = (Mapping, pd.Series, set, frozenset, list, tuple, range, np.ndarray)
 
 
@@ -60,6 +61,17 @@ class Query(NamedTuple):
 
 def resolve(schema: Schema, variables: Any, given: Given = None, at: Any = None) -> Query:
     """Turn the arguments of `Engine.query` into a `Query`, checking every name and state."""
+    # The commonest query is one variable given states of others, all spelled as in the schema.
+    # Its arithmetic can take under a microsecond, so it is told apart with as few calls as can be.
+    name = variables[0] if type(variables) is list and len(variables) == 1 else variables
+    given = {} if given is None else given
+    if at is None and type(given) is dict and type(name) is not list:
+        try:
+            if name not in given:
+                evidence = _new(Evidence, (_slots(schema, given), _NOTHING, _NOTHING, _NOTHING))
+                return _new(Query, ((schema.positions.exact[name],), evidence, None))
+        except (KeyError, TypeError):
+            pass
     targets = resolve_targets(schema, variables)
     evidence = resolve_evidence(schema, given, targets)
     if at is None:
@@ -131,11 +143,16 @@ def resolve_evidence(schema: Schema, given: Given, targets: Sequence[int] = ()) 
             if schema.names[target] in given:
                 break
         else:
-            slots = schema.slots
-            return Evidence(np.array([slots[name][state] for name, state in given.items()], int))
+            return Evidence(_slots(schema, given))
     except (KeyError, TypeError, AttributeError):
         pass
     return _any_evidence(schema, given, targets)
+
+
+def _slots(schema: Schema, given: Any) -> np.ndarray:
+    """`Evidence.slots`, if every name and state is spelled exactly; else a `KeyError`."""
+    slots = schema.slots
+    return np.array([slots[name][state] for name, state in given.items()], np.int64)
 
 
 def _any_evidence(schema: Schema, given: Given, targets: Sequence[int]) -> Evidence:
