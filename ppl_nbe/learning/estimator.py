@@ -25,8 +25,8 @@ from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.engine import CompleteEngine
+from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe.tables.column_types import Columns, infer_schema
 from ppl_nbe.tables.encoding import Rows, as_fitted_frame, as_frame, encode, with_new_states
@@ -116,7 +116,7 @@ class TableEstimator(BaseEstimator):
         return weights
 
 
-class MixtureEstimator(Questions, DensityMixin, TableEstimator):
+class MixtureEstimator(MixtureMethods, DensityMixin, TableEstimator):
     """A density estimator that, once fitted, answers everything that its `mixture_` does."""
 
     random_state: Any

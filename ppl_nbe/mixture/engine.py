@@ -119,7 +119,7 @@ def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray | None]:
 
 
 class CompleteEngine(MixtureEngine):
-    """An engine that can also score, fill in and draw rows: all that `Questions` needs."""
+    """An engine that can also score, fill in and draw rows: all that `MixtureMethods` needs."""
 
     work = 0
     """The steps that `together` takes for each of its first events, if that is many."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_integer_dtype
 
 from ppl_nbe.mixture.answers import NO_EVIDENCE
@@ -43,12 +44,13 @@ def impute(
         variable, rank = schema.variables[position], schema.ranks[position]
         if isinstance(variable, Categorical):
             gaps = _empty(variable, columns[column], np.flatnonzero(uncoded[rank]))
-            guesses = guessable_states(variable).to_numpy().take(rows.codes[rank].take(gaps))
+            codes = rows.codes[rank].take(gaps)
+            columns[column] = _with_states(columns[column], gaps, variable.guesses, codes)
         else:
             gaps = _empty(variable, columns[column], np.flatnonzero(unmeasured[rank]))
             numbers = variable.grid.recorded(rows.values[rank].take(gaps))
-            columns[column], guesses = _as_written(variable, columns[column], numbers)
-        columns[column] = _with(columns[column], gaps, guesses)
+            cells, guesses = _as_written(variable, columns[column], numbers)
+            columns[column] = _with(cells, gaps, guesses)
     # A Series keeps pandas from inferring a new type for a column of objects.
     kept = [
         pd.Series(c, frame.index, object, copy=False) if c.dtype == object else c for c in columns
@@ -110,22 +112,32 @@ def _with_unit(cells: Any, numbers: np.ndarray) -> np.ndarray:
     return np.array([form.format("-" * (x < 0), abs(x)) for x in numbers.tolist()], object)
 
 
-def guessable_states(variable: Categorical) -> pd.Index:
-    """The states by code. `MISSING` is never guessed, so it must not make numbers into objects."""
-    if variable.index.dtype != object or not variable.has_missing:
-        return variable.index
-    return variable.index.where(variable.index != MISSING, variable.states[0]).infer_objects()
-
-
 def _empty(variable: Variable, cells: Any, unobserved: np.ndarray) -> np.ndarray:
     """Those unobserved cells that hold nothing, or a mark such as "?". An unknown value stays."""
-    chosen = cells.take(unobserved)
-    empty = np.array(pd.isna(chosen))
-    if not empty.all():
-        positions, labels = pd.factorize(chosen[~empty])
-        marks = [label == MISSING or is_gap(variable, label) for label in labels]
-        empty[~empty] = np.array(marks)[positions]
+    plain = isinstance(cells, np.ndarray)  # Taking from one of pandas' arrays is slow.
+    empty = pd.isna(cells.take(unobserved)) if plain else np.asarray(cells.isna())[unobserved]
+    if empty.all():
+        return unobserved
+    positions, labels = pd.factorize(cells.take(unobserved[~empty]))
+    marks = [label == MISSING or is_gap(variable, label) for label in labels]
+    empty[~empty] = np.array(marks)[positions]
     return unobserved[empty]
+
+
+def _with_states(cells: Any, gaps: np.ndarray, states: np.ndarray, codes: np.ndarray) -> Any:
+    """`_with` the states that have these codes. Categories and text are filled by position."""
+    if len(gaps) and isinstance(cells, pd.Categorical):
+        places = {label: place for place, label in enumerate(cells.categories.tolist())}
+        if (found := np.array([places.get(state, -1) for state in states]).take(codes)).min() >= 0:
+            filled = cells.codes.copy()
+            filled[gaps] = found
+            return pd.Categorical.from_codes(filled, dtype=cells.dtype, validate=False)
+    elif len(gaps) and isinstance(cells, pd.arrays.ArrowStringArray):
+        text, sources = pa.table([cells], ["text"])[0], np.arange(len(cells))
+        sources[gaps] = len(cells) + codes.astype(int)
+        both = pa.chunked_array([*text.chunks, pa.array(map(str, states), text.type)])
+        return pd.array(both.take(sources), cells.dtype)
+    return _with(cells, gaps, states.take(codes))
 
 
 def _with(cells: Any, gaps: np.ndarray, guesses: np.ndarray) -> Any:

@@ -15,7 +15,7 @@ from ppl_nbe.mixture.leaves.cells import CellLeaf
 from ppl_nbe.mixture.leaves.gaussians import GaussianLeaf, Gaussians, require_variances
 from ppl_nbe.mixture.leaves.leaf import Leaf
 from ppl_nbe.mixture.leaves.tables import TableLeaf, Tables
-from ppl_nbe.mixture.questions import Questions
+from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.runtime.archive import Archive, write_archive
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.schema import Categorical, Schema
@@ -25,7 +25,7 @@ _ARRAYS = "weights", "probabilities", "means", "variances"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Questions):
+class Mixture(MixtureMethods):
     """P(x) = Σ_c P(c) Π_i P(x_i | c): the variables are independent given a hidden component.
 
     Attributes:

@@ -117,11 +117,16 @@ def as_fitted_frame(table: Any, columns: pd.Index, estimator: str) -> pd.DataFra
 
 def column_arrays(frame: pd.DataFrame) -> list[Any]:
     """The NumPy or pandas array that holds each column, for reading only."""
-    dtypes = frame.dtypes.tolist()
-    plain = [isinstance(dtype, np.dtype) and dtype.kind not in "mM" for dtype in dtypes]
-    if len(frame) < 10_000 and all(plain) and len(set(dtypes)) == 1:
+    first, *others = frame.dtypes.tolist() or [None]
+    if _is_plain(first) and len(frame) < 10_000 and all(dtype is first for dtype in others):
         return list(np.asfortranarray(frame.to_numpy()).T)  # Quicker than a Series for each.
-    return [x.values if p else x.array for p, (_, x) in zip(plain, frame.items(), strict=True)]
+    dtypes, series = (first, *others), (column for _, column in frame.items())
+    return [x.values if _is_plain(t) else x.array for t, x in zip(dtypes, series, strict=False)]
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether a column of this type is a NumPy array and no more."""
+    return isinstance(dtype, np.dtype) and dtype.kind not in "mM"
 
 
 def match_columns(schema: Schema, frame: pd.DataFrame) -> dict[int, int]:
@@ -160,10 +165,11 @@ def encode(
     """
     frame = as_frame(table)
     columns = match_columns(schema, frame)
-    _refuse_extra_columns(schema, frame.columns, set(columns.values()), evidence)
-    absent = [n for p, n in enumerate(schema.names) if p not in columns and p not in hidden]
-    if absent and not evidence:
-        raise InputError(f"the table lacks columns that the model has: {listing(absent)}")
+    if len(columns) < frame.shape[1]:
+        _refuse_extra_columns(schema, frame.columns, set(columns.values()), evidence)
+    if not evidence and (absent := sorted({*range(len(schema))}.difference(columns, hidden))):
+        names = listing(schema.names[position] for position in absent)
+        raise InputError(f"the table lacks columns that the model has: {names}")
     codes = np.full((len(schema.categorical), len(frame)), UNOBSERVED, np.int16)
     values = np.full((len(schema.continuous), len(frame)), np.nan)
     impossible = np.zeros(len(frame), bool)
@@ -219,7 +225,7 @@ def _refuse_extra_columns(schema: Schema, names: pd.Index, used: set[int], every
     if width > len(fitted) and fitted == set(range(len(fitted))) and names.dtype.kind == "i":
         raise InputError(f"the table has {width} columns and the model has {len(fitted)}")
     ignored = LabelIndex(schema.ignored)
-    for column, name in enumerate(distinct_names(names) if every and len(used) < width else []):
+    for column, name in enumerate(distinct_names(names) if every else []):
         if column not in used and ignored.find(name) is None:
             raise InputError(f"two columns are named {schema[name].name!r}")
 
@@ -244,21 +250,38 @@ def _write_codes(variable: Categorical, cells: Any, empty: int, out: np.ndarray)
         return True
     declared = isinstance(cells, pd.Categorical)
     positions, labels = (cells.codes, cells.categories.tolist()) if declared else factorize(cells)
-    table = [*(_code(variable, label, empty) for label in labels), empty]
-    np.array(table, np.int16).take(positions, out=out, mode="wrap")
-    return _UNKNOWN not in table or _UNKNOWN not in out
+    exact = variable.codes.exact
+    table = [exact[x] if x in exact else _code(variable, x, empty) for x in labels] + [empty]
+    return _renumber(positions, np.array(table, np.int16), out)
 
 
 @kernel
 def _look_up(cells: np.ndarray, table: np.ndarray, empty: int, out: np.ndarray) -> bool:
     """Write `table[cell]`, or `empty` for NaN, and say whether the table had every cell."""
-    known = True
-    for row in range(len(cells)):  # No branch depends on a cell: empty ones come at random.
+    known = same = True
+    for row in range(len(cells)):  # With no table in it, this loop is vectorised.
         cell = cells[row]
-        whole = np.int64(cell if (cell >= 0) & (cell < len(table)) else len(table) - 1)
-        code = table[np.uint64(whole)]
-        known &= ((whole == cell) & (code >= 0)) | (cell != cell)
-        out[row] = code + (cell != cell) * (empty - code)
+        whole = np.int32(cell if (cell >= 0) & (cell < len(table)) else 0)
+        known &= (whole == cell) | (cell != cell)
+        out[row] = whole if cell == cell else UNOBSERVED
+    for whole in range(len(table)):
+        same &= table[whole] == whole
+    if known and not (same and empty == UNOBSERVED):
+        codes = np.empty(len(table) + 1, np.int16)
+        for whole in range(len(table)):
+            codes[whole] = table[whole] if table[whole] >= 0 else _UNKNOWN
+        codes[-1] = empty
+        known = _renumber(out, codes, out)
+    return known
+
+
+@kernel
+def _renumber(positions: np.ndarray, codes: np.ndarray, out: np.ndarray) -> bool:
+    """Write `codes[position]`, the last for -1, and say whether none was unknown."""
+    known = True
+    for row in range(len(positions)):
+        out[row] = code = codes[positions[row]]
+        known &= code != _UNKNOWN
     return known
 
 

@@ -54,6 +54,14 @@ class Categorical:
         small = {s: code for code, s in enumerate(self.states) if isinstance(s, int) and s < 256}
         return np.array([small.get(x, -1) for x in range(max([0, *small]) + 1)], np.int16)
 
+    @cached_property
+    def guesses(self) -> np.ndarray:
+        """The states by code. `MISSING` is never guessed, so must not make numbers into objects."""
+        index = self.index
+        if index.dtype == object and self.has_missing:
+            index = index.where(index != MISSING, self.states[0]).infer_objects()
+        return index.to_numpy()
+
     @property
     def has_missing(self) -> bool:
         """Whether an empty cell is a state."""

@@ -13,8 +13,8 @@ from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.leaves.leaf import Leaf
 from ppl_nbe.mixture.linked.exact import ExactLinked
 from ppl_nbe.mixture.linked.graph import Graph
+from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.mixture.questions import Questions
 from ppl_nbe.runtime.archive import Archive, write_archive
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.schema import Schema
@@ -42,7 +42,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinkedMixture(Questions):
+class LinkedMixture(MixtureMethods):
     """P(x) = Σ_c P(c) Π_i P(x_i | parents_i, c): what `TreeMixture` learns.
 
     It answers all that a `Mixture` does. Its components come in members, each with its own graph.

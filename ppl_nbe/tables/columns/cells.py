@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.labels import UNITS, Label, as_number, plain
 from ppl_nbe.tables.numeric.dates import Calendar
+
+_NO_LABEL = pa.scalar(-1, pa.int32())
 
 
 class Tally(NamedTuple):
@@ -48,6 +51,11 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Label]]:
     """The distinct values, and each cell's position among them: -1 for an empty cell."""
     if cells.dtype.kind == "c":
         raise InputError("Complex data not supported")
+    if isinstance(cells, pd.arrays.ArrowStringArray):  # pandas adds 50 µs to each call of this.
+        encoded = pa.array(cells).dictionary_encode()
+        encoded = encoded if isinstance(encoded, pa.Array) else encoded.combine_chunks()
+        indices = encoded.indices.fill_null(_NO_LABEL) if encoded.null_count else encoded.indices
+        return indices.to_numpy(), encoded.dictionary.to_pylist()
     try:
         positions, distinct = pd.factorize(cells)
     except (TypeError, ValueError, NotImplementedError):

@@ -26,6 +26,7 @@ from ppl_nbe.tables.formats.options import ReadOptions, option
 from ppl_nbe.tables.labels import NO_NUMBER, TRUTH, Label
 from ppl_nbe.tables.schema import MISSING
 
+_HEAD = 1_000  # Cells that show whether a column repeats its values.
 _NA = pa.scalar("NA")
 _NO_NAME = re.compile(r"\W*\d|(true|false|yes|no|[a-z])$", re.IGNORECASE)
 
@@ -37,19 +38,45 @@ def typed_frame(
     grid: Grid, names: Sequence[Label], options: ReadOptions, states: States, notes: list[str]
 ) -> tuple[pd.DataFrame, str]:
     """The table with a type for each column, and the decimal mark of the file."""
-    encoded = parallel_map(lambda text: text.dictionary_encode().combine_chunks(), grid.columns)
+    as_printed = options.missing_marks is None and options.decimal != ","
+
+    def split(name: Label, text: pa.ChunkedArray) -> tuple[pa.DictionaryArray, np.ndarray | None]:
+        measured = as_printed and name not in states and _measurements(text)
+        text, numbers = measured or (text, None)
+        return text.dictionary_encode().combine_chunks(), numbers
+
+    parts = parallel_map(lambda pair: split(*pair), zip(names, grid.columns, strict=True))
     marks = ["", *(["?"] if options.missing_marks is None else options.missing_marks)]
-    labels = (pc.utf8_trim_whitespace(pc.utf8_rtrim(x.dictionary, "\0")) for x in encoded)
+    labels = (pc.utf8_trim_whitespace(pc.utf8_rtrim(x.dictionary, "\0")) for x, _ in parts)
     columns = {name: _nulled(x, marks) for name, x in zip(names, labels, strict=True)}
     if options.missing_marks is None:
         for name in _where_na_is_missing(columns, grid.quotes_text, states, notes):
             columns[name] = _nulled(columns[name], ["NA"])
     decimal = rewrite_numbers(columns, grid.separator, options.decimal, notes)
-    arrays = {
-        name: _typed(labels, states.get(name, ())).take(column.indices.to_numpy())
-        for (name, labels), column in zip(columns.items(), encoded, strict=True)
-    }
+    arrays = {}
+    for (name, labels), (column, numbers) in zip(columns.items(), parts, strict=True):
+        if numbers is None:
+            numbers = _typed(labels, states.get(name, ())).take(column.indices.to_numpy())
+        arrays[name] = numbers
     return pd.DataFrame(arrays, copy=False), decimal
+
+
+def _measurements(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, np.ndarray] | None:
+    """For a column of plain decimals that hardly repeat: a few cells that stand for it, and floats.
+
+    Its distinct labels would be as many as its cells, and the rules would take most of the time.
+    """
+    head = _nulled(text[:_HEAD].combine_chunks(), NO_NUMBER).drop_null()
+    with suppress(pa.ArrowInvalid):
+        different = len(head.cast(pa.float64()).unique()) == len(head.unique()) > 0.8 * _HEAD
+        if not different or are_padded(head.to_pylist()):
+            return None
+        if pc.match_substring_regex(head[:100], r"\.(\d\d?|\d{4,})$").true_count:  # Not 1.234.
+            empty = pc.is_in(text, pa.array(NO_NUMBER, pa.string()))
+            marks = text.filter(empty).unique()
+            numbers = (pc.if_else(empty, None, text) if len(marks) else text).cast(pa.float64())
+            return pa.chunked_array([head[:100], marks]), np.array(numbers)
+    return None
 
 
 def _nulled(labels: pa.Array, marks: Collection[str]) -> pa.Array:
@@ -91,7 +118,7 @@ def _typed(labels: pa.Array, states: Collection[Label]) -> Any:
     typed, numbers = None, _nulled(labels, NO_NUMBER)
     sample = set(numbers[:MAX_STATES].drop_null().to_pylist())
     with suppress(pa.ArrowInvalid):
-        if sample and {label.lower() for label in sample} <= TRUTH.keys():
+        if sample and all(label.lower() in TRUTH for label in sample):
             typed = labels.cast(pa.bool_())
         elif not any(isinstance(state, str) and state != MISSING for state in states):
             # Arrow alone would take 0x1F for an integer.

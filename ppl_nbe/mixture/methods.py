@@ -11,7 +11,7 @@ from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BATCH_CELLS
 from ppl_nbe.mixture.checking import check
 from ppl_nbe.mixture.engine import CompleteEngine
-from ppl_nbe.mixture.imputation import guessable_states, impute
+from ppl_nbe.mixture.imputation import impute
 from ppl_nbe.queries.engine import require_possible
 from ppl_nbe.queries.leaf_evidence import at_leaves
 from ppl_nbe.queries.query import Given, resolve_evidence
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ppl_nbe.mixture.clusters import Clusters
 
 
-class Questions:
+class MixtureMethods:
     """Exact queries, scores, predictions and samples. Columns are matched by name."""
 
     @property
@@ -146,7 +146,7 @@ class Questions:
         chances = predictions.to_numpy()
         if variable.has_missing:  # As in `impute`, "missing" is no guess at a value.
             chances = chances * (np.arange(len(variable.states)) != variable.code(MISSING))
-        likeliest = guessable_states(variable).take(chances.argmax(axis=1))
+        likeliest = variable.guesses.take(chances.argmax(axis=1))
         return pd.Series(likeliest, frame.index, name=variable.name)
 
     def impute(self, table: Any, *, draw: bool = False, seed: Seed = None) -> Any:
