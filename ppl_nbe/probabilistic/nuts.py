@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyro
 import xarray as xr
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
@@ -15,7 +17,7 @@ from ppl_nbe.limits import MAX_NUTS_PARAMETERS
 from ppl_nbe.mixture.components import blend
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
-from ppl_nbe.probabilistic.model import Device, Observations, naive_bayes, without_links
+from ppl_nbe.probabilistic.model import Device, Observations, log_likelihoods, without_links
 from ppl_nbe.probabilistic.priors import Priors
 from ppl_nbe.tables.splits import Seed
 
@@ -113,10 +115,10 @@ def sample_posterior(
     data = Observations.from_table(mixture.schema, table, device)
     mixtures, diverging = [], np.zeros((chains, draws), bool)
     for chain in range(chains):
-        with isolated(int(rng.integers(2**31))):
+        with isolated(int(rng.integers(2**31))), pyro.validation_enabled(False):
             kernel = NUTS(
-                lambda: naive_bayes(prior.sample(), data),
-                max_plate_nesting=1,
+                partial(_model, prior, data),
+                max_plate_nesting=0,
                 max_tree_depth=7,
                 init_strategy=init_to_value(values=prior.near_start()),
             )
@@ -128,3 +130,11 @@ def sample_posterior(
         diverging[chain, mcmc.diagnostics()["divergences"]["chain 0"]] = True
     scores = [[draw.score_samples(table) for draw in chain] for chain in mixtures]
     return Posterior(mixtures, np.array(scores), diverging)
+
+
+def _model(prior: Priors, data: Observations) -> None:
+    """The priors and the rows. Summing the component out here costs half what NUTS's way does."""
+    parameters = prior.sample()
+    with pyro.poutine.block():
+        total = log_likelihoods(parameters, data).sum()
+    pyro.factor("rows", total)

@@ -38,9 +38,8 @@ class Priors:
         size, ones = len(self.start.log_weights), self.start.logits.new_ones
         priors: dict[str, Any] = {"weights": dist.Dirichlet(ones(size))} if size > 1 else {}
         for states, columns in self.groups.items():
-            priors[f"tables_{states}"] = dist.Dirichlet(ones(size, len(columns), states)).to_event(
-                2
-            )
+            flat = dist.Dirichlet(ones(size, len(columns), states))
+            priors[f"tables_{states}"] = flat.to_event(2)
         if self.units.numel():
             unit = ones(self.start.means.shape)
             priors["means"] = dist.Normal(0 * unit, 2).to_event(2)
@@ -101,10 +100,8 @@ class _Curves:
         cells = np.arange(like.logits.shape[-1])
         slots, sizes = np.minimum(spans[:, :1] + cells, len(scores) - 1), np.diff(spans)
         bases = np.where(cells < sizes, np.log(overall[slots]) + scores[slots] ** 2 / 2, -np.inf)
-        self.columns, self.scores, self.bases = (
-            leaves.ranks[positions],
-            *map(tensor, (scores[slots], bases)),
-        )
+        self.columns = leaves.ranks[positions]
+        self.scores, self.bases = tensor(scores[slots]), tensor(bases)
         self.blank_cells = tensor((cells == sizes) & blanks[:, None]) > 0
         self.gappy = np.flatnonzero(blanks)
         log_scales = np.log(scatter / np.maximum(present, 1e-9) + 0.01) / 2
