@@ -28,12 +28,18 @@ class Entry:
         title: Its name in the published tables.
         files: One table; or training and test rows; or training, validation and test rows.
             Empty where no copy is known.
-        published: Mean test log likelihoods in nats, by method.
+        published: Mean test log likelihoods in nats, by method. The paper's are from its Table 2.
+            Those of the Twenty Datasets are from Table 1b of Rooshenas and Lowd (2014) and Table 1
+            of Peharz et al. (2019). "hclt_logs" is the mean of the run logs released by Liu and
+            Van den Broeck (2021), and not a figure from their paper.
         continuous, categorical: The columns of one type. All the others have the other type.
         identity: Whether these are the published rows: "same", "subset", "unresolved",
-            "different" or "missing".
+            "different" or "missing". Marginals that match the paper's are evidence of the same
+            rows and no proof, as some variants were chosen because they match.
         source: The copy that these facts describe.
-        download: Where it can be fetched from: "uci", "debd", or nowhere.
+        download: Where it can be fetched from: "uci", "debd" (github.com/arranger1044/DEBD), or
+            nowhere. Those with a standard partition, and variants that `ucimlrepo` is not known to
+            give, are not fetched. UCI's copy is checked by its shape, and DEBD's by `sha256`.
         sha256: The start of each uncompressed file's checksum, where the bytes are standard.
     """
 

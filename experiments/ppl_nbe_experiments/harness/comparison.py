@@ -80,13 +80,16 @@ def compare(
             model; a file; "breast-cancer" or "iris"; or a list or a mapping by name of these.
         engines: A list, or a mapping by name, of engines to add: objects, classes or functions
             that make one from a network, and `Contestant`s. Names of built-in engines replace
-            the default ones.
+            the default ones. If `query` returns a mapping, a joint's keys are tuples of states.
         baseline: The engine that tests and ratios refer to. It is run even if `engines` omits it.
             By default `nbe` on a table, and wherever it runs; else `bp`; else the first.
         tasks: Of "mar", "pr", "map" and "mmap". By default "mar", and for a posed problem the
             first three.
         scenarios: Kinds of query, by name or as the share of the variables that is observed.
-        sizes: How many variables a scenario picks.
+            "unlikely" takes the rarest evidence among 1,000 test rows. A Markov network has no
+            rows, so 20 of its likely states stand in for them.
+        sizes: How many variables a scenario picks. A joint of over 4,096 cells is scored at its
+            true configuration alone, and has no error.
         queries: Your own, as pairs of variables and evidence. None as the variables asks for
             every marginal.
         seed: One or several, for splits, learners, queries and samplers. By default 0, and for a
@@ -95,13 +98,17 @@ def compare(
         recipe, effort: How `nbe` is learned, as in `NBE`. Setting one adds `nbe` to the engines.
         samples: The rows drawn from a network to learn from. Setting it adds `nbe` too.
         full: The paper's protocol: every fold, its rule for bins, up to 1,000 test rows, and all
-            three of its Gibbs settings.
-        rows, seconds: Each engine's `Budget`.
+            three of its Gibbs settings, with 600 seconds for each engine. Otherwise only enough
+            folds for 100 test rows are learned.
+        rows: The test rows for each scenario and size. By default 50, and 200 on a model.
+        seconds: Each engine's time for all its queries, by default 10. A query that has begun is
+            never stopped.
         reference_seconds: The time for estimating the answers that exact inference declines.
-            By default 60 on a model and 5 on a table.
+            By default 60 on a model and 5 on a table. If it runs out, all the later queries go
+            without an error, so that the easy ones are not favoured.
         test: A table's standard test rows.
         categorical, continuous: A table's column types, as in `infer_schema`.
-        curves: Whether to trace error against time. By default, for a model only.
+        curves: Whether to trace error against time, on 50 rows. By default, for a model only.
         progress: Called before each step with its name, the steps done and the steps in all.
     """
     require_choice("recipe", recipe, "ensemble", "paper")

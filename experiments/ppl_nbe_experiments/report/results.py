@@ -9,6 +9,22 @@ from ppl_nbe_experiments.results.tables import Tables
 class Results(Tables):
     """Tables of results. Every row names its `dataset`. `Results.load` reads a saved folder.
 
+    docs/comparisons.md explains the main columns. These are the others:
+
+    - `error_stderr`, `error_freedom`: the standard error behind `error_low` and `error_high`, and
+      its degrees of freedom. The interval is taken on a cube-root scale, from three values or more.
+    - `error_vs_exact`, `error_vs_truth`: the error against the engine's own model, and against the
+      true one. For MAR these are total variation. So is `error`, in a folder of version 1.
+    - `score`: for MAR, 100 at the reference, and 0 for uniform marginals or no answer.
+    - `queries`, `with_error`, `estimated`: the queries answered; those that have an error; and
+      those whose reference is not proved.
+    - `unchecked`, `ruled_out`: answers that had no checks; and those that gave the true values
+      probability zero.
+    - `setup_seconds`: building the engine, warming it up and compiling.
+    - `error_gap`, `error_p_value`, `error_outcome`: as `gap`, `p_value` and `outcome`, for `error`.
+    - `given`: a query's evidence, as a JSON object. Evidence on nearly all of over 100 variables is
+      a JSON list of those that its test row leaves out.
+
     Attributes:
         about: The title, the settings and the machines.
         datasets: Their sizes and folds.

@@ -42,6 +42,8 @@ def run_study(
     """Run what is missing from `out`, then save the tables and the report there.
 
     Cells run in other processes, so a script calls this under `if __name__ == "__main__":`.
+    Your own engine runs again when its module changes, or another of yours that it imports. One
+    from a notebook, a lambda or a ready-made object runs every time.
 
     Args:
         study: A TOML file.

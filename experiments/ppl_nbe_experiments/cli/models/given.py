@@ -18,7 +18,8 @@ Given = Annotated[
     Option(
         metavar="NAME=VALUE",
         help="Evidence: a value; a set, as a,b; a range, as 20..30, ..30 or 20..; "
-        "or likelihoods, as a:0.8,b:0.2. Repeatable.",
+        "or likelihoods, as a:0.8,b:0.2, where the other states get 0. A state's own spelling "
+        "wins, and in a set double quotes protect a comma. ? is unobserved. Repeatable.",
     ),
 ]
 

@@ -44,7 +44,7 @@ def score(
     unknown: Annotated[
         Unknown, Option(help="What a value that was not seen in training counts as.")
     ] = Unknown.impossible,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON: mean_log_likelihood, rows and impossible.")] = False,
 ) -> None:
     """Print the mean log likelihood of a table's rows."""
     destination = out and table_destination(out, model, data)
@@ -79,7 +79,11 @@ def predict(
     ] = None,
     out: TableOut = None,
 ) -> None:
-    """Give a table back with a prediction for each row, from the row's other cells."""
+    """Give a table back with a prediction for each row, from the row's other cells.
+
+    The new columns are predicted_X, and predicted_X_probability or predicted_X_std.
+    The table is written as impute writes it.
+    """
     from ppl_nbe.tables.encoding import match_columns
 
     destination = table_destination(out, model, data)
@@ -115,7 +119,11 @@ def impute(
     ] = False,
     seed: Annotated[int | None, Option(min=0, help="The same seed gives the same draws.")] = None,
 ) -> None:
-    """Fill each missing cell in from the rest of its row, and say how many in each column."""
+    """Fill each missing cell in from the rest of its row, and say how many in each column.
+
+    Text keeps its separator and decimal mark, and is written as UTF-8. Text that a spreadsheet
+    would run as a formula gets an apostrophe. Titles and totals that were skipped are not written.
+    """
     from ppl_nbe.tables.rewriting import changed_cells, write_back
 
     destination = table_destination(out, model, data)
