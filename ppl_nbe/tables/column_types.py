@@ -156,7 +156,9 @@ def _continuous(
     calendar, many = None, len(found.labels) > MAX_CODES or named
     try:
         if found.words.any() or not codes.is_code_name(name):
-            calendar = calendar_of(dtype, found.labels, found.counts, many)
+            calendar = calendar_of(
+                dtype, found.labels, found.counts, many, codes.is_date_name(name)
+            )
         if not (calendar or kind or _are_amounts(name, found)):
             return None
         if conflict := unit_conflict(found):

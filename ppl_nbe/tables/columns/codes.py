@@ -13,6 +13,19 @@ from ppl_nbe.tables.labels import Label
 _CODE_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|zip|(zip|post|postal)[\W_]?code)|id[\W_].*|unnamed: 0)|.*[a-z]I[Dd]"
 )
+_DATE_WORDS = {"date", "datum", "fecha", "dob", "birthday", "birthdate", "datetime", "timestamp"}
+
+
+def is_date_name(name: Label) -> bool:
+    """Whether a column's name says that it holds dates.
+
+    Examples:
+        >>> [is_date_name(name) for name in ("Date of birth", "shipDate", "paid_to_date", "update")]
+        [True, True, False, False]
+    """
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
+    last = words[-1:] if words[-2:-1] != ["to"] else []
+    return not _DATE_WORDS.isdisjoint(last + words[:1] * (words[1:2] == ["of"]))
 
 
 def is_code_name(name: Label) -> bool:

@@ -83,6 +83,8 @@ def _values(sheet: Any) -> pd.DataFrame:
 
     sheet.reset_dimensions()  # Some programs store a wrong size.
     rows = [list(map(value, row)) for row in sheet.rows]
+    width = max(map(len, rows), default=0)
+    rows = [row + [None] * (width - len(row)) for row in rows]
     return pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
 
 

@@ -12,8 +12,12 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.tables.labels import as_number
 
 DIGITS = "%Y%m%d"
+
+SERIAL = "serial"
+"""In place of a pattern: days since 30 December 1899, as a spreadsheet stores a date."""
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -31,6 +35,8 @@ _DAY = "|".join(
 _DATE = re.compile(rf"({_DAY})(?P<time>[T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
 _TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?")
 _SECONDS = {"s": 1, "D": 86_400, "M": 2_629_746}
+_EPOCH_SERIAL = 25_569
+_SERIALS = 10_000, 60_000  # Those that are taken for dates: from 1927 to 2064.
 _EPOCH = pd.Timestamp(0).as_unit("us")
 
 
@@ -41,7 +47,8 @@ class Calendar:
     Attributes:
         kind: A "date" (perhaps with a time), a "time" of day, or a "duration".
         unit: Seconds, days or months: the largest that the column's values are whole in.
-        pattern: The `strftime` pattern of dates that are text, or whole numbers such as 20231219.
+        pattern: The `strftime` pattern of dates that are text, or whole numbers such as 20231219;
+            or `SERIAL`.
         zone: The time zone, if the column has one.
         period: The frequency, if it holds pandas periods.
 
@@ -106,12 +113,17 @@ class Calendar:
             return (_EPOCH + moments).time
         if self.pattern == DIGITS:
             return (moments.year * 10_000 + moments.month * 100 + moments.day).to_numpy()
+        if self.pattern == SERIAL:
+            days = ((moments - _EPOCH) / pd.Timedelta(days=1)).to_numpy() + _EPOCH_SERIAL
+            return days if self.unit == "s" or (days % 1).any() else days.astype(np.int64)
         return (moments.to_period(self.period) if self.period else moments).array
 
     def texts(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers as the column would write them in a file."""
         moments = self.moments(numbers)
-        if self.pattern:
+        if self.pattern == SERIAL:  # No reader would know it for a date.
+            written = moments.astype(str)
+        elif self.pattern:
             written = (_EPOCH + moments if self.kind == "time" else moments).strftime(self.pattern)
         else:
             written = pd.Index(self.values(numbers)).astype(str)
@@ -125,7 +137,11 @@ class Calendar:
         places, labels = pd.factorize(cells)
         labels = pd.Series([*labels, None], dtype=object)
         moments = pd.Series(pd.NaT, labels.index, "datetime64[us]")
-        if self.pattern:  # Nearly every cell follows it, and this is the quick way to read them.
+        if self.pattern == SERIAL:
+            days = np.array([as_number(label) for label in labels], float)
+            seconds = np.where(abs(days) < 1e6, np.rint((days - _EPOCH_SERIAL) * 86_400), np.nan)
+            moments[:] = Calendar().moments(seconds)
+        elif self.pattern:  # Nearly every cell follows it, and this is the quick way to read them.
             zoned = "%z" in self.pattern
             texts = labels.map(lambda label: f"{label:.0f}" if isinstance(label, Real) else label)
             written = pd.to_datetime(texts, format=self.pattern, errors="coerce", utc=zoned)
@@ -154,28 +170,29 @@ class Calendar:
         if not isinstance(label, datetime.date | np.datetime64) or pd.isna(label):
             return pd.NaT
         moment = pd.Timestamp(label).as_unit("us")
-        return (moment.tz_convert(self.zone or moment.tz) if moment.tz else moment).tz_localize(
-            None
-        )
+        return moment.tz_convert(self.zone or moment.tz).tz_localize(None) if moment.tz else moment
 
 
-def calendar_of(dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool) -> Calendar | None:
+def calendar_of(
+    dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool, named_as_dates: bool
+) -> Calendar | None:
     """The calendar of a column with these distinct values, if most of its cells are times.
 
     Text such as 09:30 and numbers such as 20231219 are times only if there are `many` of them.
+    A spreadsheet's serials, such as 45279, are dates only in a column that is `named_as_dates`.
 
     Raises:
         InputError: It cannot be told whether the day or the month comes first.
     """
     sample = slice(None, None, -(-len(labels) // 100))
-    kinds = np.array([_kind(label, many) for label in labels[sample].tolist()])
+    kinds = np.array([_kind(label, many, named_as_dates) for label in labels[sample].tolist()])
     kind = max(np.unique(kinds).tolist(), key=lambda kind: counts[sample][kinds == kind].sum())
     example = labels[sample][kinds == kind][0]
     if kind in ("time", "duration"):
         finer = ":%S" if str(example).count(":") > 1 else ""
         return Calendar(kind, pattern=f"%H:%M{finer}" if kind == "time" else "")
-    if kind == "digits":
-        calendar = Calendar(pattern=DIGITS)
+    if kind in (DIGITS, SERIAL):
+        calendar = Calendar(pattern=kind)
     elif kind == "text":
         pattern = _pattern(example.strip(), labels)
         calendar = Calendar(pattern=pattern, zone="UTC" if "%z" in pattern else "")
@@ -186,7 +203,7 @@ def calendar_of(dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool) 
     else:
         return None
     seconds = calendar.numbers(labels)
-    if counts[np.isnan(seconds)].sum() > counts.sum() / (20 if kind == "digits" else 2):
+    if counts[np.isnan(seconds)].sum() > counts.sum() / (20 if kind in (DIGITS, SERIAL) else 2):
         return None
     moments = _EPOCH + calendar.spans(seconds[~np.isnan(seconds)])
     if kind == "text" and moments.year.max() >= 2040 and not re.search(r"\d{4}", example):
@@ -198,7 +215,9 @@ def calendar_of(dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool) 
     return replace(calendar, unit="M" if (moments.day == 1).all() else "D")
 
 
-def _kind(label: Any, many: bool) -> Any:
+def _kind(label: Any, many: bool, named_as_dates: bool) -> Any:
+    if named_as_dates and _SERIALS[0] < (as_number(label) or 0) < _SERIALS[1]:
+        return SERIAL
     if isinstance(label, str):
         if _DATE.fullmatch(label.strip()):
             return "text"
@@ -206,7 +225,7 @@ def _kind(label: Any, many: bool) -> Any:
             return "time"
         label = int(label) if len(label) == 8 and label.isdecimal() else None
     if isinstance(label, int | float):
-        return "digits" if many and 18e6 < label < 22e6 and label % 1 == 0 else ""
+        return DIGITS if many and 18e6 < label < 22e6 and label % 1 == 0 else ""
     if isinstance(label, datetime.date | pd.Period):
         return "date"
     if isinstance(label, datetime.timedelta):

@@ -126,3 +126,18 @@ def test_networks_take_dates_once_they_are_binned():
     assert nbe.Discretizer(bins=2).fit(table).categories_["when"][0].startswith("<202")
     with pytest.warns(nbe.DataWarning, match="'when'.*Discretizer"):
         assert bn.Marginals().fit(table).network_.schema.names == ("late",)
+
+
+@pytest.mark.parametrize("hours", [0, 6])
+def test_a_spreadsheets_serials_are_dates_under_a_name_that_says_so(hours):
+    serials = 45_292 + np.arange(0, 600, 3) + (hours / 24 if hours else 0)
+    dates = pd.date_range(f"2024-01-01 {hours}:00", periods=200, freq="3D")
+    tables = [pd.DataFrame({"Order date": x, "cost": serials}) for x in (serials, dates)]
+    model, expected = (nbe.NBE(effort=0.1, random_state=0).fit(table) for table in tables)
+    assert model.schema_["cost"].calendar is None
+    given = {"Order date": ("2024-03-01", "2024-09-01")}
+    assert model.probability(given) == pytest.approx(expected.probability(given))
+    np.testing.assert_allclose(model.score_samples(tables[0]), expected.score_samples(tables[1]))
+    filled = model.impute(tables[0].mask(np.eye(200, 2, dtype=bool)))
+    for rows in model.sample(50, seed=0), filled:
+        assert rows["Order date"].between(45_292, 45_892).all()

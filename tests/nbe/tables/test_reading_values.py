@@ -241,3 +241,36 @@ def test_parquet_keeps_row_labels_and_drops_row_numbers(tmp_path):
     for index, columns in ((["s1", "s2"], ["index", "a"]), ([4, 9], ["a"])):
         pd.DataFrame({"a": [1, 2]}, index).to_parquet(tmp_path / "table.parquet")
         assert nbe.read_table(tmp_path / "table.parquet").columns.tolist() == columns
+
+
+@pytest.mark.parametrize(
+    ("column", "other", "expected"),
+    [
+        (["1.234", "987"], ["1,5", "2"], [1234, 987]),
+        (["1.234", "2.345"], ["1.5", "2"], [1.234, 2.345]),
+        (["1,234", "987"], ["1.5", "2"], [1234, 987]),
+        (["1.234", "987"], ["1.5", "2"], None),
+        (["1.234", "2.345"], ["01.02", "13.04"], None),
+        (["1.234", "2.345"], ["1,2", "1,2,3"], None),
+    ],
+)
+def test_a_mark_before_three_digits_is_settled_by_other_amounts(tmp_path, column, other, expected):
+    text = "a;b\n" + "".join(f"{a};{b}\n" for a, b in zip(column, other, strict=True))
+    if expected:
+        assert read(tmp_path, text)["a"].tolist() == expected
+    else:
+        with pytest.raises(nbe.InputError, match="decimal mark or a thousands separator"):
+            read(tmp_path, text)
+
+
+def test_a_late_number_shows_a_columns_decimal_mark(tmp_path):
+    values = [*np.arange(1_000, 1_400) / 1_000, 0.125]
+    text = "a;b\n" + "".join(f"{value:.3f};1,5\n" for value in values)
+    assert read(tmp_path, text)["a"].tolist() == values
+
+
+@pytest.mark.parametrize("late", ["2.5", "", "NA", "?", "inf", " 2.5", "word", "1e3"])
+def test_a_column_of_measurements_reads_as_a_short_one_does(tmp_path, late):
+    rows = [f"{value},x" for value in np.random.default_rng(0).normal(size=1_200)] + [f"{late},y"]
+    long, short = (read(tmp_path, "\n".join(["a,b", *rows[start:]])) for start in (0, -50))
+    pd.testing.assert_frame_equal(long[-50:].reset_index(drop=True), short)
