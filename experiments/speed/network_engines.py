@@ -18,7 +18,7 @@ from timing import Race, Side
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 
-Question = tuple[str, dict[str, str]]
+NamedQuery = tuple[str, dict[str, str]]
 
 
 def races() -> Iterator[Race]:
@@ -39,13 +39,15 @@ def races() -> Iterator[Race]:
             yield batch_race(name, load(name))
     for name in ["asia", "alarm", "insurance", "hepar2", "pathfinder", "andes", "pigs", "barley"]:
         yield exact(name)
+    for name in ["asia", "alarm", "hepar2"]:
+        yield one_free_variable(name)
     for name in ["alarm", "andes"]:
         yield two_threads(name)
 
 
 def gibbs(name: str) -> Race:
     """Single-site updates of every free variable, with all the marginals and their checks."""
-    network, given = load(name), questions(name, observed=3)[0][1]
+    network, given = load(name), queries(name, observed=3)[0][1]
     free = len(network.schema) - len(given)
     engine = bn.Gibbs(network, blocks=False, prune=False, chains=4, draws=200_000 // free, seed=0)
     peer = sampler(gum.GibbsSampling, name, iterations := 10_000 // free)
@@ -82,7 +84,7 @@ def gibbs_on_trees(name: str, columns: int) -> Iterator[Race]:
 
 def weighting(name: str) -> Race:
     """Whole samples of the network, with all the marginals."""
-    network, given = load(name), questions(name, observed=3)[0][1]
+    network, given = load(name), queries(name, observed=3)[0][1]
     engine = bn.LikelihoodWeighting(network, draws=100_000, prune=False, seed=0)
     peer = sampler(gum.WeightedSampling, name, iterations := 50_000 // len(network.schema))
     run = partial(
@@ -100,7 +102,7 @@ def weighting(name: str) -> Race:
 
 def propagation(name: str) -> Race:
     """One target a query. pyAgrum gets the loosest tolerance that is as near the fixed point."""
-    asked, network = questions(name), load(name)
+    asked, network = queries(name), load(name)
     settled = ask(bn.LoopyBP(network, tolerance=1e-12), asked)
     engine = bn.LoopyBP(network, tolerance=1e-4)
     ours = distance(ask(engine, asked), settled)
@@ -124,7 +126,7 @@ def propagation(name: str) -> Race:
 
 def exact(name: str) -> Race:
     """Queries that share neither target nor observed variables, and so no elimination order."""
-    asked, network = questions(name), load(name)
+    asked, network = queries(name), load(name)
     elimination = VariableElimination(network.to_pgmpy())
 
     def ours() -> list[np.ndarray]:
@@ -142,9 +144,24 @@ def exact(name: str) -> Race:
     return Race("Exact network query", name, Side("ours", ours, len(asked)), tuple(peers), 3)
 
 
+def one_free_variable(name: str) -> Race:
+    """The least that `Exact` can be asked, beside a mixture of 32 components on the same rows."""
+    network = load(name)
+    asked = queries(name, observed=len(network.schema) - 1)
+    rng = np.random.default_rng(0)
+    tables = [rng.dirichlet(np.ones(size), 32).T for size in network.schema.sizes]
+    mixture = nbe.Mixture(network.schema, np.full(32, 1 / 32), np.concatenate(tables))
+    ours = Side("ours", partial(ask, bn.Exact(network), asked), len(asked))
+    assert (
+        distance(ours.run(), ask_pyagrum(gum.VariableElimination(to_pyagrum(name)), asked)) < 1e-9
+    )
+    peer = Side("mixture", partial(ask, mixture.engine, asked), len(asked))
+    return Race("Exact, one free variable", name, ours, (peer,), 1 / 3)
+
+
 def two_threads(name: str) -> Race:
     engine = bn.Gibbs.paper(load(name), "10x10k", seed=0)
-    run = partial(engine.query, *questions(name)[0])
+    run = partial(engine.query, *queries(name)[0])
     with nbe.thread_limit(1):
         alone = run().table
     with nbe.thread_limit(2):
@@ -172,7 +189,7 @@ def to_pyagrum(name: str) -> Any:
     return peer
 
 
-def questions(name: str, observed: int | None = None, count: int = 20) -> list[Question]:
+def queries(name: str, observed: int | None = None, count: int = 20) -> list[NamedQuery]:
     """A random target, and a sampled row's states of a fifth of the variables."""
     rng, asked = np.random.default_rng(0), []
     for row in load(name).sample(count, seed=0).to_dict("records"):
@@ -181,11 +198,11 @@ def questions(name: str, observed: int | None = None, count: int = 20) -> list[Q
     return asked
 
 
-def ask(engine: nbe.Engine, asked: list[Question]) -> list[np.ndarray]:
+def ask(engine: nbe.Engine, asked: list[NamedQuery]) -> list[np.ndarray]:
     return [engine.query(target, given).table for target, given in asked]
 
 
-def ask_pyagrum(engine: Any, asked: list[Question]) -> list[np.ndarray]:
+def ask_pyagrum(engine: Any, asked: list[NamedQuery]) -> list[np.ndarray]:
     answers = []
     for target, given in asked:
         engine.setTargets({target})

@@ -18,7 +18,14 @@ import typer
 from scipy.stats import gmean
 from timing import Race, Side, Timing, measure
 
-MODULES = ["mixture_learning", "mixture_queries", "network_engines", "network_learning", "scaling"]
+MODULES = [
+    "mixture_learning",
+    "mixture_queries",
+    "network_engines",
+    "network_tasks",
+    "network_learning",
+    "scaling",
+]
 
 
 def main(

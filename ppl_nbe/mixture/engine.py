@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.modes import most_probable
-from ppl_nbe.queries.answer import Answer, asked_variables
+from ppl_nbe.queries.answer import exact_answer
 from ppl_nbe.queries.engine import Engine
 from ppl_nbe.queries.leaf_evidence import as_recorded, at_leaves
 from ppl_nbe.queries.query import Evidence, Query, joint_cells
@@ -83,14 +83,9 @@ class MixtureEngine(Engine):
         return at_leaves(self.schema, evidence)
 
     def _labelled(self, query: Query, table: np.ndarray) -> Any:
-        targets, _, at = query
-        first = self.schema.variables[targets[0]]
-        if not isinstance(first, Categorical):
-            return self.mixture.leaves[targets[0]].density(table, query)
-        if len(targets) == 1 and at is None:
-            return Answer((first,), table, True, True)
-        asked = asked_variables(self.schema, query)
-        return Answer(asked, table.reshape([len(v.states) for v in asked]), True, True)
+        if not isinstance(self.schema.variables[target := query.targets[0]], Categorical):
+            return self.mixture.leaves[target].density(table, query)
+        return exact_answer(self.schema, query, table)
 
 
 def mixture_of(model: Any) -> Any:

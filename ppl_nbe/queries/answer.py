@@ -3,7 +3,7 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -84,6 +84,15 @@ def asked_variables(schema: Schema, query: Query) -> tuple[Categorical, ...]:
         return variables
     asked = zip(variables, query.at, strict=True)
     return tuple(Categorical(v.name, (v.states[code],)) for v, code in asked)
+
+
+def exact_answer(schema: Schema, query: Query, table: np.ndarray) -> Answer:
+    """The exact answer to a query, from its flattened table."""
+    targets = query.targets
+    if len(targets) == 1 and query.at is None:
+        return Answer(cast("Any", (schema.variables[targets[0]],)), table, True, True)
+    variables = asked_variables(schema, query)
+    return Answer(variables, table.reshape([len(v.states) for v in variables]), True, True)
 
 
 def state_index(variables: Sequence[Categorical]) -> pd.Index:

@@ -41,6 +41,8 @@ class BeliefEngine(NetworkEngine):
         """(slots,) the beliefs with some variables fixed at a state, and how far to trust them."""
 
     def answer(self, query: Query) -> Answer:
+        if len(query.targets) == 1 and query.at is None:
+            return self.answer_each([query.targets[0]], query.evidence)[0]
         variables = asked_variables(self.schema, query)
         shape = [len(variable.states) for variable in variables]
         if (runs := math.prod(shape[:-1])) > self.most_runs:

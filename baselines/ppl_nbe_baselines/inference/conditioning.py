@@ -73,6 +73,8 @@ class NetworkEngine(Engine):
         if self.network not in _prepared:
             _prepared[self.network] = _prepare(self.network)
         self._graph, self._topology, self._log_scale = _prepared[self.network]
+        # numba takes in plain tuples twice as quickly as named ones, which a small query feels.
+        self._fields = tuple(self._graph), tuple(self._topology)
 
     def answer_probability(self, evidence: Evidence) -> Estimate:
         if not isinstance(self.network, MarkovNetwork):
@@ -95,23 +97,13 @@ class NetworkEngine(Engine):
             ImpossibleEvidence: A part that was fixed or dropped rules the evidence out. Whether
                 the graph that is left has any possible state is for the engine to find.
         """
-        graph, topology = self._graph, self._topology
         wanted = asked = np.array(targets, np.int64)
         if not self.prune or (whole and isinstance(self.network, MarkovNetwork)):
-            free = np.ones(len(graph.sizes), bool)
-            free[topology.owners[evidence.slots]] = False
+            free = np.ones(len(self.schema), bool)
+            free[self.schema.owners[evidence.slots]] = False
             wanted = np.flatnonzero(free)
-        weighted, weights = self._weights(evidence)
-        arguments = (
-            graph,
-            topology,
-            evidence.slots,
-            weighted,
-            weights,
-            wanted,
-            whole,
-            self.table_cells,
-        )
+        known = evidence.slots, *self._weights(evidence)
+        arguments = *self._fields, *known, wanted, whole, self.table_cells
         kept, numbers, state, log_constant, doubtful = conditioned_graph(*arguments, RELEVANT)
         if log_constant == -math.inf:
             raise ImpossibleEvidence
@@ -139,19 +131,11 @@ class NetworkEngine(Engine):
     ) -> list[Answer]:
         """An answer for each target, from a probability for each of a graph's slots."""
         offsets = first_slots(graph.sizes).tolist()
-        return [
-            Answer(
-                (variable,),
-                beliefs[offsets[number] : offsets[number + 1]],
-                exact,
-                converged,
-                None,
-                note,
-            )
-            for variable, number in zip(
-                self.schema.categorical_at(targets), numbers.tolist(), strict=True
-            )
-        ]
+        answers = []
+        for variable, at in zip(self.schema.categorical_at(targets), numbers.tolist(), strict=True):
+            table = beliefs[offsets[at] : offsets[at + 1]]
+            answers.append(Answer((variable,), table, exact, converged, None, note))
+        return answers
 
     def _mode(
         self, targets: Sequence[int], conditioned: Conditioned, state: np.ndarray, doubt: str

@@ -25,8 +25,7 @@ def enumerate_joint(
 ) -> np.ndarray:
     """The flattened posterior of the targets given observed slots.
 
-    It is empty if there is too much to read, or the evidence is impossible or might underflow. The
-    graph and its topology come as plain tuples, which numba takes in several times more quickly.
+    It is empty if there is too much to read, or the evidence is impossible or might underflow.
     """
     graph, topology = FactorGraph(*graph_fields), Topology(*topology_fields)
     sizes, nothing = graph.sizes, np.empty(0, np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 from ppl_nbe.arguments import require_positive
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_EXACT_BYTES
-from ppl_nbe.queries.answer import Answer, asked_variables
+from ppl_nbe.queries.answer import Answer, exact_answer
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.queries.tasks import Estimate, Mode, named_states
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
@@ -47,18 +47,15 @@ class Exact(NetworkEngine):
         self.time_limit = require_positive("time_limit", time_limit)
         super().__init__(network)
         self._planner = Planner(self.max_bytes)
-        self._fields = tuple(self._graph), tuple(self._topology)
 
     def answer(self, query: Query) -> Answer:
         targets, evidence, at = query
         if len(self._graph.sizes) - len(evidence.slots) <= MOST_FREE and not evidence.likelihoods:
             table = enumerate_joint(*self._fields, evidence.slots, np.array(targets, np.int64))
             if len(table):
-                if len(targets) > 1:
-                    table = table.reshape(self.schema.sizes[list(targets)])
                 if at is not None:
-                    table = table[tuple([slice(code, code + 1) for code in at])]
-                return Answer(asked_variables(self.schema, query), table, True, True)
+                    table = table[[np.ravel_multi_index(at, self.schema.sizes[list(targets)])]]
+                return exact_answer(self.schema, query, table)
         return self._answer(query, self._plan_for(query, self.time_limit))
 
     def answer_each(self, targets: list[int], evidence: Evidence) -> list[Answer]:
@@ -101,8 +98,9 @@ class Exact(NetworkEngine):
         return Mode(states, log_constant + best, True)
 
     def _plan_for(self, query: Query, seconds: float) -> Plan:
-        graph, targets, *_ = self.condition(query.targets, query.evidence)
-        return self._planner.plan(graph, Goal(targets, joint=query.at is None), seconds)
+        conditioned = self.condition(query.targets, query.evidence)
+        goal = Goal(conditioned.targets, query.at is None)
+        return self._planner.plan(conditioned.graph, goal, seconds)
 
     def _answer(self, query: Query, plan: Plan) -> Answer:
         total = _WeightedMean()
@@ -111,18 +109,15 @@ class Exact(NetworkEngine):
             if query.at is None:
                 table = graph.values[graph.starts[-2] :]
                 table = np.exp(table) if in_logs else table
-                mass = float(table.sum())
+                mass = np.add.reduce(table)
                 total.add(run.log_total + math.log(mass), table / mass)
             else:
                 fixed = np.full(len(graph.sizes), NONE)
                 fixed[plan.goal.spared] = query.at
                 again = send_messages(graph, buckets, in_logs, fixed)
                 log_share = again.log_total - run.elimination.log_total
-                total.add(run.log_total, np.array(math.exp(min(log_share, 0.0))))
-        variables = asked_variables(self.schema, query)
-        return Answer(
-            variables, total.mean().reshape([len(v.states) for v in variables]), True, True
-        )
+                total.add(run.log_total, np.exp([min(log_share, 0.0)]))
+        return exact_answer(self.schema, query, total.mean())
 
     def _one_at_a_time(self, targets: list[int], evidence: Evidence) -> list[Answer]:
         """A lone target leaves more barren, and may be easy where all together are not."""
@@ -134,9 +129,9 @@ class Exact(NetworkEngine):
         return list(map(self._answer, queries, plans))
 
     def _runs(self, plan: Plan) -> Iterator[Run]:
-        if self.patience == math.inf:
-            yield from plan.runs()
-            return
+        return self._watched_runs(plan) if len(plan.cutset) else plan.runs()
+
+    def _watched_runs(self, plan: Plan) -> Iterator[Run]:
         count, began = plan.run_count, time.perf_counter()
         for done, run in enumerate(plan.runs()):
             spent = time.perf_counter() - began

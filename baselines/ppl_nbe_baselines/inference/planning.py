@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.errors import Declined
+from ppl_nbe_baselines.inference.compiling import integers
 from ppl_nbe_baselines.inference.elimination.buckets import MAX, fill_buckets, first_steps
 from ppl_nbe_baselines.inference.elimination.ordering import (
     KEEP,
@@ -62,6 +63,7 @@ _MOST_SEARCHED = 8_000
 """Variables past which the search's sets of bits would take too much memory."""
 
 _MOST_HELD = 40
+_NO_VARIABLE = np.array([NONE])
 
 _REMEMBERED_EDGES = 500_000
 """Easy orders are remembered until their graphs have this many edges in all."""
@@ -92,10 +94,7 @@ class Run(NamedTuple):
 
     elimination: Elimination
     part: Narrowed | None
-
-    @property
-    def log_total(self) -> float:
-        return self.elimination.log_total + (self.part.log_constant if self.part else 0.0)
+    log_total: float
 
 
 class Plan(NamedTuple):
@@ -129,7 +128,8 @@ class Plan(NamedTuple):
     def runs(self) -> Iterator[Run]:
         """The runs that have any weight. Each one's messages are overwritten by the next."""
         elimination = None
-        for graph, part in self._parts():
+        for part in self._parts() if len(self.cutset) else [self.simpler]:
+            graph = part.graph if part else self.graph
             if elimination is None:
                 extended, buckets = fill_buckets(graph, self.order)
                 if len(self.goal.maximised):
@@ -139,19 +139,17 @@ class Plan(NamedTuple):
                 values = logarithms(graph.values) if elimination.in_logs else graph.values
                 extended.values[: len(values)] = values
                 elimination = send_messages(extended, buckets, elimination.in_logs)
-            if elimination.log_total > -math.inf:
-                yield Run(elimination, part)
+            if (log_total := elimination.log_total) > -math.inf:
+                yield Run(elimination, part, log_total + (part.log_constant if part else 0.0))
 
-    def _parts(self) -> Iterator[tuple[FactorGraph, Narrowed | None]]:
-        if self.simpler is None or not len(self.cutset):
-            yield self.graph, self.simpler
-            return
+    def _parts(self) -> Iterator[Narrowed]:
+        assert self.simpler is not None
         state = np.full(len(self.graph.sizes), NONE)
         for codes in product(*map(range, self.graph.sizes[self.cutset])):
             state[self.cutset] = codes
             part = held(self.graph, state).within(self.simpler)
             if part.log_constant > -math.inf:
-                yield part.graph, part
+                yield part
 
 
 class Planner:
@@ -330,7 +328,7 @@ def _can_rearrange(graph: FactorGraph, goal: Goal) -> bool:
 
 
 def _roles(graph: FactorGraph, goal: Goal) -> np.ndarray:
-    roles = np.full(len(graph.sizes), MUST_GO)
+    roles = integers(len(graph.sizes), MUST_GO)
     roles[goal.kept] = KEEP
     return roles
 
@@ -383,9 +381,9 @@ def _with_joint(order: Order, graph: FactorGraph, kept: np.ndarray) -> Order:
     """The order with a last step that multiplies what is left, if any variable is kept."""
     if not len(kept):
         return order
-    return order._replace(
-        variables=np.append(order.variables, NONE),
-        bounds=np.append(order.bounds, len(order.separators) + len(kept)),
-        separators=np.concatenate([order.separators, kept]),
-        cells=order.cells + math.prod(graph.sizes[kept].tolist()),
-    )
+    variables, bounds, separators, work, cells, complete = order
+    separators = np.concatenate((separators, kept))
+    variables = np.concatenate((variables, _NO_VARIABLE))
+    bounds = np.concatenate((bounds, (len(separators),)))
+    cells += math.prod(graph.sizes[kept].tolist())
+    return Order(variables, bounds, separators, work, cells, complete)

@@ -163,9 +163,9 @@ def _rounds(
     each, done, change = min(each, _PASSES_A_DECODING) if maximise else each, 0, math.inf
     while done < passes and change > tolerance:
         last, kept = min(done + each, passes), damping
-        if kept is None:
-            last, kept = (
-                (min(last, _UNDAMPED_PASSES), 0.0) if done < _UNDAMPED_PASSES else (last, 0.5)
-            )
+        if kept is None and done < _UNDAMPED_PASSES:
+            last, kept = min(last, _UNDAMPED_PASSES), 0.0
+        elif kept is None:
+            kept = 0.5
         done, change = last, propagate(graph, messages, done, last, kept, tolerance, maximise)
         yield change

@@ -1,6 +1,7 @@
 """Fixing the evidence in some of a network's factors, to leave a smaller factor graph."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,8 @@ _SEPARATED = ZERO + SEPARATED
 
 @kernel
 def conditioned_graph(
-    graph: FactorGraph,
-    topology: Topology,
+    graph_fields: Any,
+    topology_fields: Any,
     slots: np.ndarray,
     weighted: np.ndarray,
     log_weights: np.ndarray,
@@ -48,6 +49,7 @@ def conditioned_graph(
         The graph, the new numbers, the observed states and the log of the constant; and whether
         the separated part has zeros left, so that it is still to be shown possible.
     """
+    graph, topology = FactorGraph(*graph_fields), Topology(*topology_fields)
     relevance, separated = sort_parts(graph, topology, slots, weighted, targets, whole)
     order, doubtful = topology.order, False
     part, numbers, log_constant = restrict(graph, order, relevance, kind, log_weights, table_cells)

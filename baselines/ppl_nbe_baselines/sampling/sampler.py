@@ -122,10 +122,8 @@ class Sampler(NetworkEngine):
     def _verdict(self, stderr: Any, converged: bool | None, note: str) -> tuple[bool | None, str]:
         """A run's own verdict, unless it missed the target."""
         if self.target_stderr and np.max(stderr) > self.target_stderr and converged is not False:
-            return (
-                False,
-                f"the run ended with a standard error of {np.max(stderr):.2g}, above its target",
-            )
+            note = f"the run ended with a standard error of {np.max(stderr):.2g}, above its target"
+            return False, note
         return converged, note
 
     def _answer(self, query: Query, estimate: Shares) -> Answer:

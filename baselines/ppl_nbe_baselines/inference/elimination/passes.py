@@ -1,7 +1,7 @@
 """Summing variables out of a factor graph, and passing back for marginals."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -120,20 +120,19 @@ def pass_back(elimination: Elimination, beliefs: Beliefs) -> None:
 
 def _run(elimination: Elimination, fixed: np.ndarray, beliefs: Beliefs) -> int:
     """Call the kernel until it is through: it pauses now and then so that Ctrl-C is heard."""
-    status, turn, tile = _PAUSED, 0, 0
+    graph, buckets, scales, in_logs = elimination
+    fields, status, turn, tile = (graph[:], buckets[:], beliefs[:]), _PAUSED, 0, 0
     while status == _PAUSED:
-        status, turn, tile = _pass(*elimination, fixed, beliefs, turn, tile, _WORK_A_CALL)
+        status, turn, tile = _pass(fields, scales, in_logs, fixed, turn, tile, _WORK_A_CALL)
     return status
 
 
 @kernel
 def _pass(
-    graph: FactorGraph,
-    buckets: Buckets,
+    fields: Any,
     scales: np.ndarray,
     in_logs: bool,
     fixed: np.ndarray,
-    beliefs: Beliefs,
     first_turn: int,
     first_tile: int,
     quota: int,
@@ -143,9 +142,11 @@ def _pass(
     Forward, with empty `beliefs`: message(s) = Σ_v Π inputs(v, s).
     Backward: P(v, s) = P(s) Π inputs(v, s) / message(s), which is added to the posterior of v and
     to that of each message among the inputs. With a power, see `Buckets`.
+
+    `fields` are the graph, its buckets and the beliefs as plain tuples, which come in more quickly.
     """
-    sizes, bounds, scopes, _, starts, _, _, _, values = graph
-    variables, powers, _, firsts, inputs = buckets
+    graph, (variables, powers, _, firsts, inputs) = FactorGraph(*fields[0]), fields[1]
+    (sizes, bounds, scopes, _, starts, _, _, _, values), beliefs = graph, Beliefs(*fields[2])
     given, backward = len(starts) - 1 - len(variables), len(beliefs.places) > 0
     stride_of, digits, work = integers(len(sizes) + 1, ZERO), integers(len(sizes), ZERO), 0
     tile_room, map_room = np.empty(TILE, np.float64), np.empty(4 * TILE, np.int64)
@@ -187,10 +188,7 @@ def _pass(
             beliefs.entropies[step] += weigh_tile(
                 product, message, scales[step], powers[step], posterior, marginal, in_logs
             )
-            for index in range(len(bucket)):
-                shift = tile_shift(maps[index], cells, outer_states) - starts[given]
-                for cell in range(cells if bucket[index] >= given else 0):
-                    beliefs.separators[unsigned(maps[index, cell] + shift)] += product[cell]
+            _credit_messages(product, maps, outer_states, starts[given], beliefs.separators)
         first_tile = 0
         if not backward:
             scales[step] = _rescale(values[start:end], in_logs)
@@ -250,6 +248,22 @@ def _multiply_inputs(
     for index in range(len(maps)):
         shift = tile_shift(maps[index], len(product), outer_states)
         multiply_tile(product, values, maps[index], shift, index == 0, in_logs)
+
+
+@folded
+def _credit_messages(
+    posterior: np.ndarray,
+    maps: np.ndarray,
+    outer_states: np.ndarray,
+    first_message: int,
+    separators: np.ndarray,
+) -> None:
+    """Add a tile's posterior to each input that is a message. Those lie from `first_message` on."""
+    for index in range(len(maps)):
+        if maps[index, 0] >= first_message:
+            shift = tile_shift(maps[index], len(posterior), outer_states) - first_message
+            for cell in range(len(posterior)):
+                separators[unsigned(maps[index, cell] + shift)] += posterior[cell]
 
 
 @borrowing
