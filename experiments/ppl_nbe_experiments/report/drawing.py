@@ -27,6 +27,8 @@ def house_style() -> AbstractContextManager[None]:
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlesize": "medium",
+            "figure.autolayout": False,
+            "figure.constrained_layout.use": False,
             "font.size": 9.5,
             "grid.color": "#e8e8e8",
             "lines.linewidth": 1.3,
@@ -108,11 +110,14 @@ def legend(figure: Figure) -> Figure:
 def to_files(figure: Figure) -> dict[str, bytes]:
     """The figure as SVG, for the page, and as PDF, for LaTeX. Neither holds a date."""
     files = {}
-    for kind, date in ("svg", "Date"), ("pdf", "CreationDate"):
-        with warnings.catch_warnings():
-            # In SVG text is saved as text, and the reader's browser finds a font for it.
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with warnings.catch_warnings():
+        # In SVG text is saved as text, and the reader's browser finds a font for it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        # With a layout engine, each saving would first draw the figure just to lay it out.
+        if layout := figure.get_layout_engine():
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        for kind, date in ("svg", "Date"), ("pdf", "CreationDate"):
             figure.savefig(buffer := io.BytesIO(), format=kind, metadata={date: None})
-        figure.set_layout_engine("none")  # Laying it out once is enough.
-        files[kind] = buffer.getvalue()
+            files[kind] = buffer.getvalue()
     return files

@@ -70,7 +70,7 @@ SCENARIOS = {
     "many": ("Many observations", "Half of the variables are observed"),
     "unlikely": ("Unlikely observations", "A quarter of the variables is observed, at rare values"),
     "posed": ("The posed problem", "Every variable, given the model's own evidence if it has any"),
-    "custom": ("Your queries", "The queries that were passed in"),
+    "custom": ("Your queries", "Those that were passed in"),
 }
 
 
@@ -109,7 +109,7 @@ def legend(results: Tables) -> Iterator[tuple[str, str]]:
     for task in results.totals["task"].unique():
         yield task.upper(), TASKS[task].format(mar_error=mar_error(results))
     for scenario in results.totals["scenario"].unique():
-        yield scenario, _scenario(scenario)[1]
+        yield f"{scenario} queries", _scenario(scenario)[1]
 
 
 def _scenario(name: str) -> tuple[str, str]:

@@ -272,6 +272,7 @@ def worst_errors(results: Tables) -> ReportTable:
     rows = erring.sort_values("error_vs_exact", ascending=False).drop_duplicates(["engine", "task"])
     rows = _grouped(rows, "task")
     text = _plain(rows.assign(error_vs_exact=rows["error_vs_exact"].map(figure)))
+    text = text.loc[:, (text != "").any()]
     caption = (
         "Each engine's furthest answer from the reference on its own model; for marginals, in total"
         " variation."

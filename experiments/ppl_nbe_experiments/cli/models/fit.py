@@ -150,6 +150,7 @@ def _pop_weights(frame: Any, name: str) -> Any:
 
 def _show_types(schema: "nbe.Schema", most: int | None) -> None:
     types = schema.to_frame()
+    types["values"] = types.pop("values")  # Last, where long labels widen no other row.
     say_table(["column", *types.columns], types[:most].itertuples())
     if most is not None and len(types) > most:
         counts = ", ".join(f"{n:,} {kind}" for kind, n in types["type"].value_counts().items())
