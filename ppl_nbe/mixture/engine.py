@@ -1,6 +1,5 @@
 """What every engine of a mixture shares: the way from recorded values to the leaves, and back."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.mixture.kernels.patterns import find_patterns
 from ppl_nbe.mixture.modes import most_probable
 from ppl_nbe.queries.answer import exact_answer
 from ppl_nbe.queries.engine import Engine
@@ -71,7 +71,8 @@ class MixtureEngine(Engine):
 
         def keep(block: slice, tables: np.ndarray) -> None:
             answers[block] = tables if cells else leaf.moments(tables)
-            answers[block][~(tables @ np.ones(tables.shape[1]) > 0)] = np.nan
+            if not tables.all():
+                answers[block][~(tables.sum(axis=1) > 0)] = np.nan
 
         self.joints(targets, rows, keep)
         answers[rows.impossible] = np.nan
@@ -102,13 +103,10 @@ def _few_patterns(rows: Rows) -> tuple[Rows, np.ndarray | None]:
     """The distinct rows and each row's place among them, if few patterns are possible."""
     if len(rows) < 1_000 or rows.impossible.any() or not np.isnan(rows.values).all():
         return rows, None
-    radices = rows.codes.max(axis=1).astype(int) + 2
-    if np.log(radices).sum() > math.log(len(rows) / 2):
+    patterns = find_patterns(np.ascontiguousarray(rows.codes), len(rows) // 2, 1)
+    if not len(patterns.keys):
         return rows, None
-    keys = np.zeros(len(rows), np.int64)
-    for column in np.flatnonzero(radices > 1):
-        keys = keys * radices[column] + (rows.codes[column] + 1)
-    example = np.full(radices.prod(), -1)
+    keys, example = patterns.keys[0].astype(np.intp), np.full(patterns.firsts[-1], -1)
     example[keys] = np.arange(len(rows))
     return rows.take(example[example >= 0]), (np.cumsum(example >= 0) - 1).take(keys)
 

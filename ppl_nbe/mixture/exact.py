@@ -40,7 +40,9 @@ class ExactMixture(CompleteEngine):
         self._size = self.mixture.n_components
         self._logs = log_terms(self.mixture.components, np.float64)
         self._probabilities = aligned(self.mixture.probabilities)
-        self._scanner = Scanner(self.mixture.components, self._logs, self.leaves.bounds)
+        self._scanner = Scanner(
+            self.mixture.components, self._logs, self._probabilities, self.leaves.bounds
+        )
         self._singles = {
             (position,): ((variable,), int(self.leaves.offsets[position]), len(variable.states))
             for position, variable in enumerate(self.schema)

@@ -118,7 +118,8 @@ def as_fitted_frame(table: Any, columns: pd.Index, estimator: str) -> pd.DataFra
 def column_arrays(frame: pd.DataFrame) -> list[Any]:
     """The NumPy or pandas array that holds each column, for reading only."""
     first, *others = frame.dtypes.tolist() or [None]
-    if _is_plain(first) and len(frame) < 10_000 and all(dtype is first for dtype in others):
+    small = len(frame) < 30_000 and frame.size < 2**22
+    if small and _is_plain(first) and all(dtype is first for dtype in others):
         return list(np.asfortranarray(frame.to_numpy()).T)  # Quicker than a Series for each.
     dtypes, series = (first, *others), (column for _, column in frame.items())
     return [x.values if _is_plain(t) else x.array for t, x in zip(dtypes, series, strict=False)]

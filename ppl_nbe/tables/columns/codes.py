@@ -13,6 +13,7 @@ from ppl_nbe.tables.labels import Label
 _CODE_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|zip|(zip|post|postal)[\W_]?code)|id[\W_].*|unnamed: 0)|.*[a-z]I[Dd]"
 )
+_ANSWERS = {"YES", "NO", "TRUE", "FALSE", "MALE", "LOW", "HIGH", "GOOD", "BAD", "PASS", "FAIL"}
 _DATE_WORDS = {"date", "datum", "fecha", "dob", "birthday", "birthdate", "datetime", "timestamp"}
 
 
@@ -46,7 +47,7 @@ def are_padded(numbers: Collection[str]) -> bool:
 
 def are_abbreviations(labels: Collection[Label]) -> bool:
     """Whether labels are like EU and APAC, so that NA could well be one of them."""
-    short = sum(re.fullmatch("(?!YES$|NO$)[A-Z]{2,5}", str(label)) is not None for label in labels)
+    short = sum(bool(re.fullmatch("[A-Z]{2,5}", str(x))) for x in labels if x not in _ANSWERS)
     return 2 * short >= max(len(labels), 1)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import ppl_nbe as nbe
-from random_mixtures import random_mixture, with_gaps
+from random_mixtures import component_likelihoods, random_mixture, with_gaps
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +95,22 @@ def test_no_rows_give_no_answers(mixture):
 def test_a_bad_sample_size_is_refused(mixture, rows):
     with pytest.raises(nbe.InputError, match="rows"):
         mixture.sample(rows)
+
+
+@pytest.mark.parametrize("components", [1, 9, 32, 70])
+def test_a_long_table_of_states_is_multiplied_out_exactly(components):
+    model = random_mixture(components, components, categorical=12, zeros=components == 9)
+    table = with_gaps(model.sample(600, seed=0), np.linspace(0, 0.3, 12) ** 2).assign(c5=None)
+    joints = np.array([component_likelihoods(model, row) for row in table[:30].to_dict("records")])
+    np.testing.assert_allclose(model.score_samples(table)[:30], np.log(joints.sum(axis=1)))
+    np.testing.assert_allclose(model.predict_proba(table)[:30], joints / joints.sum(1)[:, None])
+
+
+def test_a_row_too_unlikely_to_multiply_out_is_still_scored():
+    schema = nbe.Schema.from_states(dict.fromkeys("abcd", (0, 1, 2)))
+    model = nbe.Mixture(schema, [0.5, 0.5], [[1, 1], [1e-100, 3e-100], [0, 0]] * 4)
+    table = pd.DataFrame([[0] * 4] * 200 + [[1] * 4, [2] * 4], columns=list("abcd"))
+    assert model.score_samples(table)[-3:] == pytest.approx(
+        [0, np.log(41) - 400 * np.log(10), -np.inf]
+    )
+    assert model.predict_proba(table[:-1])[-1] == pytest.approx([1 / 82, 81 / 82])

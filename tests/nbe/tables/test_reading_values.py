@@ -274,3 +274,8 @@ def test_a_column_of_measurements_reads_as_a_short_one_does(tmp_path, late):
     rows = [f"{value},x" for value in np.random.default_rng(0).normal(size=1_200)] + [f"{late},y"]
     long, short = (read(tmp_path, "\n".join(["a,b", *rows[start:]])) for start in (0, -50))
     pd.testing.assert_frame_equal(long[-50:].reset_index(drop=True), short)
+
+
+def test_words_in_capitals_are_no_abbreviations(tmp_path):
+    table = read(tmp_path, "mass,sex\n3750,MALE\nNA,NA\n3250,FEMALE\n")
+    assert table["sex"].isna().tolist() == [False, True, False]
