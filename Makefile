@@ -40,8 +40,10 @@ docs: $(READY)
 	$(BIN)/mkdocs build --strict
 
 # Needs PPL_NBE_DATA, and a machine with nothing else to do: see docs/performance.md.
+# deeprob-kit comes without torchvision, which only its image models use.
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps deeprob-kit
 	$(BIN)/python experiments/speed/run.py --out experiments/results/speed
 
 # Every test, with each dependency at the lower bound in pyproject.toml. Old releases of torch are

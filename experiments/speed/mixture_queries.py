@@ -1,4 +1,4 @@
-"""Asking a mixture, by name and by the table, beside pyAgrum and StepMix."""
+"""Asking a mixture, by name and by the table, beside pyAgrum, matrix products and StepMix."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyagrum as gum
+from matrix_products import batch_queries
 from mixture_learning import CODED, case
 from mixture_peers import as_stepmix, binned, fitted, raw
 from timing import Race, Side
@@ -14,7 +15,8 @@ from timing import Race, Side
 import ppl_nbe as nbe
 
 METHODS = gum.LazyPropagation, gum.ShaferShenoyInference, gum.VariableElimination
-ASKED = 20  # Rows that pyAgrum answers. It has no batches, so its time a query is all there is.
+ASKED = 20  # Rows that are asked one at a time.
+PRECISIONS = {np.float64: 1e-12, np.float32: 1e-4}  # How near a peer must come to our float64.
 
 
 def races() -> Iterator[Race]:
@@ -28,7 +30,10 @@ def races() -> Iterator[Race]:
         table = binned(name)
         mixture = fitted(table, size, **CODED)
         for observed in (3, table.shape[1] - 1):
-            yield from queries(name, mixture, list(table.columns[: observed + 1]))
+            rows = mixture.sample(10_000, seed=0).iloc[:, : observed + 1].astype(int)
+            shape = f"{name}, {size:,} components, {observed} observed"
+            yield lone_queries(shape, mixture, rows)
+            yield from batches(shape, mixture, rows)
     for name, table, types in [
         ("contraceptive", binned("contraceptive"), CODED),
         ("letter", binned("letter"), CODED),
@@ -39,10 +44,9 @@ def races() -> Iterator[Race]:
             yield from whole_table(name, fitted(table, size, **types), table)
 
 
-def queries(name: str, mixture: nbe.Mixture, columns: list[str]) -> Iterator[Race]:
+def lone_queries(shape: str, mixture: nbe.Mixture, rows: pd.DataFrame) -> Race:
     """The first column, given the others. Every query has new evidence, drawn from the model."""
-    target, batch = columns[0], mixture.sample(10_000, seed=0)[columns].astype(int)
-    asked = batch.iloc[:ASKED, 1:].to_dict("records")
+    target, asked = rows.columns[0], rows.iloc[:ASKED, 1:].to_dict("records")
     network = as_pyagrum(mixture)
 
     def ours() -> list[np.ndarray]:
@@ -61,11 +65,22 @@ def queries(name: str, mixture: nbe.Mixture, columns: list[str]) -> Iterator[Rac
         engine.setTargets({target})
         np.testing.assert_allclose(ask(engine), ours(), atol=1e-9)
         peers.append(Side(f"pyAgrum {method.__name__}", partial(ask, engine), ASKED))
-    many = partial(mixture.query_many, target, batch)
-    np.testing.assert_allclose(many()[:ASKED], ours(), atol=1e-12)
-    shape = f"{name}, {mixture.n_components:,} components, {len(columns) - 1} observed"
-    yield Race("One mixture query", shape, Side("ours", ours, ASKED), tuple(peers), 30)
-    yield Race("10,000 mixture queries", shape, Side("ours", many, len(batch)), tuple(peers), 150)
+    return Race("One mixture query", shape, Side("ours", ours, ASKED), tuple(peers), 30)
+
+
+def batches(shape: str, mixture: nbe.Mixture, rows: pd.DataFrame) -> Iterator[Race]:
+    """The same for 10,000 rows. We start from the DataFrame, and always work in float64."""
+    ours = Side("ours", partial(mixture.query_many, rows.columns[0], rows), len(rows))
+    codes = np.ascontiguousarray(rows.iloc[:, 1:])
+    note = f"{len(np.unique(codes, axis=0)):,} distinct rows"
+    for dtype, tolerance in PRECISIONS.items():
+        ways = batch_queries(mixture, codes, dtype)
+        for run in ways.values():
+            np.testing.assert_allclose(run(), ours.run(), rtol=0, atol=tolerance)
+        peers = tuple(Side(name, run, len(rows)) for name, run in ways.items())
+        yield Race(
+            f"10,000 mixture queries, peers in {dtype.__name__}", shape, ours, peers, 8, note
+        )
 
 
 def whole_table(name: str, mixture: nbe.Mixture, table: pd.DataFrame) -> Iterator[Race]:

@@ -25,6 +25,7 @@ MODULES = [
     "network_tasks",
     "network_learning",
     "scaling",
+    "tree_mixture",
 ]
 
 

@@ -71,21 +71,37 @@ def _on_codes(imputer: IterativeImputer, table: pd.DataFrame, numeric: list[str]
     return filled.drop(columns=numeric).join(filled[numeric] * scale + center)
 
 
-def trials(name: str) -> pd.DataFrame:
+def load(name: str) -> tuple[pd.DataFrame, list[str]]:
+    """A dataset's first file, and its numeric columns."""
     entry = find_entry(name)
     table = pd.read_csv(entry.paths(os.environ["PPL_NBE_DATA"])[0])
-    numeric = list(entry.continuous)
-    table, labels = table.astype(dict.fromkeys(numeric, float)), table.columns.difference(numeric)
-    results = []
+    return table.astype(dict.fromkeys(entry.continuous, float)), list(entry.continuous)
+
+
+def hide(table: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Which cells to hide: a tenth of those that have a value."""
+    return table.notna() & (np.random.default_rng(seed).random(table.shape) < 0.1)
+
+
+def errors(
+    filled: pd.DataFrame, table: pd.DataFrame, numeric: list[str], hidden: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each hidden state is wrong, and each hidden number's error in standard deviations."""
+    labels = table.columns.difference(numeric)
+    wrong = (filled[labels] != table[labels]).to_numpy()[hidden[labels]]
+    sizes = abs(filled[numeric] - table[numeric]) / table[numeric].std()
+    return wrong, sizes.to_numpy()[hidden[numeric]]
+
+
+def trials(name: str) -> pd.DataFrame:
+    (table, numeric), results = load(name), []
     for seed in range(SEEDS[name]):
-        hidden = table.notna() & (np.random.default_rng(seed).random(table.shape) < 0.1)
+        hidden = hide(table, seed)
         for method in tree_mixture, plain_mixture, iterative_linear, iterative_forest, mode_or_mean:
             start = time.perf_counter()
             filled = method(table.mask(hidden), numeric)
             seconds = time.perf_counter() - start
-            wrong = (filled[labels] != table[labels]).to_numpy()[hidden[labels]]
-            errors = ((filled[numeric] - table[numeric]) / table[numeric].std()).to_numpy()
-            sizes = abs(errors[hidden[numeric]])
+            wrong, sizes = errors(filled, table, numeric, hidden)
             figures = wrong.mean(), sizes.mean(), np.sqrt(np.mean(sizes**2)), seconds
             results.append((name, method.__name__, *figures))
     return pd.DataFrame(results, columns=["table", "method", "wrong", "MAE", "RMSE", "seconds"])

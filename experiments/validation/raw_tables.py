@@ -121,8 +121,7 @@ def pairs_missed(problem: Problem, model: Any) -> int:
     return int(missed)
 
 
-def detection(problem: Problem, model: Any) -> float:
-    drawn = model.sample(len(problem.test), seed=0)
+def detection(problem: Problem, drawn: pd.DataFrame) -> float:
     categorical = problem.test.dtypes.drop(list(problem.edges)).to_dict()
     both = pd.concat([problem.test, drawn.astype(categorical)], ignore_index=True)
     real = np.arange(len(both)) < len(drawn)
@@ -141,7 +140,7 @@ def measure(problem: Problem, learner: str) -> dict[str, float]:
         "components": model.n_components_,
         "given the rest": given_the_rest(problem, model),
         "pairs missed": pairs_missed(problem, model),
-        "detection": detection(problem, model),
+        "detection": detection(problem, model.sample(len(problem.test), seed=0)),
     }
 
 
