@@ -25,7 +25,8 @@ MODULES = [
     "network_tasks",
     "network_learning",
     "scaling",
-    "tree_mixture",
+    "tree_mixture_fits",
+    "tree_mixture_rows",
 ]
 
 

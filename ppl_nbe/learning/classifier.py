@@ -16,7 +16,7 @@ from ppl_nbe.learning.estimator import TableEstimator
 from ppl_nbe.mixture.leaves.gaussians import variance_floors
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe.tables.encoding import as_frame
+from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.schema import Categorical, Schema
 
 

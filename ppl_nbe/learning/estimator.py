@@ -29,7 +29,8 @@ from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.runtime.threads import thread_limit
 from ppl_nbe.tables.column_types import Columns, infer_schema
-from ppl_nbe.tables.encoding import Rows, as_fitted_frame, as_frame, encode, with_new_states
+from ppl_nbe.tables.encoding import Rows, encode, with_new_states
+from ppl_nbe.tables.frames import as_fitted_frame, as_frame
 from ppl_nbe.tables.labels import ROW_WEIGHT
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.weights import Weighting, as_row_counts

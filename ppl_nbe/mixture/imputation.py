@@ -14,7 +14,8 @@ from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.engine import CompleteEngine
 from ppl_nbe.queries.engine import require_possible
 from ppl_nbe.queries.query import Evidence
-from ppl_nbe.tables.encoding import UNOBSERVED, Rows, column_arrays, encode, is_gap, match_columns
+from ppl_nbe.tables.encoding import UNOBSERVED, Rows, encode, is_gap
+from ppl_nbe.tables.frames import column_arrays, match_columns
 from ppl_nbe.tables.labels import UNITS
 from ppl_nbe.tables.leaf_rows import fill_from_leaves, to_leaves
 from ppl_nbe.tables.numeric.cells import BLANK

@@ -17,7 +17,8 @@ from ppl_nbe.queries.leaf_evidence import at_leaves
 from ppl_nbe.queries.query import Given, resolve_evidence
 from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.draws import require_sample_size
-from ppl_nbe.tables.encoding import Unknown, as_frame, decode, encode
+from ppl_nbe.tables.encoding import Unknown, decode, encode
+from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.leaf_rows import fill_from_leaves, repeated, to_leaves
 from ppl_nbe.tables.schema import MISSING, Continuous

@@ -23,7 +23,8 @@ from ppl_nbe.queries.query import (
     unobserved,
 )
 from ppl_nbe.queries.tasks import Estimate, Mode
-from ppl_nbe.tables.encoding import UNOBSERVED, Rows, as_frame, encode
+from ppl_nbe.tables.encoding import UNOBSERVED, Rows, encode
+from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
 

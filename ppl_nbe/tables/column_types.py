@@ -14,9 +14,9 @@ from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.columns import codes
 from ppl_nbe.tables.columns.cells import Tally, as_times, strays, tally, unit_conflict
 from ppl_nbe.tables.columns.states import states_of
-from ppl_nbe.tables.encoding import as_frame, column_arrays
+from ppl_nbe.tables.columns.times import calendar_of
+from ppl_nbe.tables.frames import as_frame, column_arrays
 from ppl_nbe.tables.labels import ROW_WEIGHT, Label, LabelIndex, distinct_names, plain
-from ppl_nbe.tables.numeric.dates import calendar_of
 from ppl_nbe.tables.numeric.resolution import resolution
 from ppl_nbe.tables.schema import MISSING, Categorical, Continuous, Schema, Variable
 
@@ -43,9 +43,11 @@ def infer_schema(
     So is one of dates or times. Every other column is categorical, and a
     pandas categorical keeps its declared states.
 
-    Identifiers, free text and empty columns are left out. In a column of numbers, stray
-    words and infinities count as missing. Labels that differ only in case or spaces are one
-    state. A `DataWarning` names each of these.
+    Empty columns, row numbers, identifiers and free text are left out. The last two are 10 or
+    more labels that never repeat, or 20 or more that are over half as many as the rows. In a
+    column of numbers, infinities count as missing. So do words, in up to a fifth of the cells, or
+    half if it is always one word. Labels that differ only in case or spaces are one state.
+    A `DataWarning` names each of these.
 
     Args:
         categorical: Columns that are categorical whatever they hold, or "all" the others.

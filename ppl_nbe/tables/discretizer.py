@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from ppl_nbe.arguments import require_choice, require_whole
 from ppl_nbe.limits import MAX_STATES
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
-from ppl_nbe.tables.encoding import UNOBSERVED, as_fitted_frame, as_frame, encode, with_new_states
+from ppl_nbe.tables.encoding import UNOBSERVED, encode, with_new_states
+from ppl_nbe.tables.frames import as_fitted_frame, as_frame
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.numeric.dates import Calendar
 from ppl_nbe.tables.numeric.profile import equal_shares

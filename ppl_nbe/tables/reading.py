@@ -64,6 +64,7 @@ def read_table(
         separator: The character between cells; a space stands for any run of spaces and tabs.
         decimal: "." or ",".
         header: Whether the first row names the columns. If not, they are numbered from 0.
+            A row such as 2019,2020 could be either, and needs this.
         encoding: Needed for anything but UTF-8, Windows-1252 and files with a byte-order mark.
         sheet: A worksheet's name, or its number from 1.
         skip_rows: Rows to leave out, numbered from 1 as in an editor or a spreadsheet.

@@ -12,10 +12,10 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe.runtime.files import PathLike, replacing
 from ppl_nbe.tables.columns.cells import factorize
-from ppl_nbe.tables.encoding import as_frame, column_arrays
 from ppl_nbe.tables.formats.escapes import escaped, is_formula
 from ppl_nbe.tables.formats.options import file_format
 from ppl_nbe.tables.formats.spreadsheet import write_sheet
+from ppl_nbe.tables.frames import as_frame, column_arrays
 from ppl_nbe.tables.labels import distinct_names
 
 Destination = PathLike | TextIO

@@ -9,7 +9,8 @@ import pandas as pd
 import ppl_nbe as nbe
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe.tables.encoding import as_frame, decode, encode
+from ppl_nbe.tables.encoding import decode, encode
+from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.schema import MISSING, Schema
 from ppl_nbe.tables.splits import Split, evaluation_splits, hold_out
 

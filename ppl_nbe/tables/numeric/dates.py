@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.labels import as_number
@@ -21,7 +20,7 @@ SERIAL = "serial"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]")
+DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]")
 _DAY = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -32,12 +31,11 @@ _DAY = "|".join(
         rf"{_WEEKDAY}{_MONTH} \d\d?,? \d{{4}}",
     ]
 )
-_DATE = re.compile(rf"({_DAY})(?P<time>[T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
-_TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?")
+DATE = re.compile(rf"({_DAY})(?P<time>[T, ]+\d\d?:\d\d.*)?", re.IGNORECASE)
+TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?")
 _SECONDS = {"s": 1, "D": 86_400, "M": 2_629_746}
 _EPOCH_SERIAL = 25_569
-_SERIALS = 10_000, 60_000  # Those that are taken for dates: from 1927 to 2064.
-_EPOCH = pd.Timestamp(0).as_unit("us")
+EPOCH = pd.Timestamp(0).as_unit("us")
 
 
 @dataclass(frozen=True)
@@ -74,14 +72,14 @@ class Calendar:
             return _seconds(pd.Series(cells)) / _SECONDS[self.unit]
         moments = self._local(pd.Series(cells)).to_numpy("datetime64[us]")
         if self.unit != "M":
-            return (moments - _EPOCH.to_datetime64()) / np.timedelta64(1, self.unit)
+            return (moments - EPOCH.to_datetime64()) / np.timedelta64(1, self.unit)
         months = moments.astype("datetime64[M]")
         parts = (moments - months) / ((months + 1).astype(moments.dtype) - months)
         return months.astype(np.int64) + parts
 
     def last_number(self, value: Any) -> float:
         """The end of a range. A day with no time stands for all of it."""
-        written = isinstance(value, str) and _DATE.fullmatch(value.strip())
+        written = isinstance(value, str) and DATE.fullmatch(value.strip())
         whole_day = type(value) is datetime.date or (written and not written["time"])
         extra = _SECONDS["D"] - 1e-3 if whole_day and self.unit == "s" else 0
         return float(self.numbers([value])[0]) + extra
@@ -96,7 +94,7 @@ class Calendar:
             whole = np.floor(np.nan_to_num(numbers)).astype(np.int64)
             start, stop = ((whole + n).astype("M8[M]").astype("M8[D]").astype(int) for n in (0, 1))
             return replace(self, unit="D").moments(start + (numbers - whole) * (stop - start))
-        moments = _EPOCH + self.spans(numbers)
+        moments = EPOCH + self.spans(numbers)
         if not self.zone:
             return moments
         summer = np.ones(len(moments), bool)
@@ -110,11 +108,11 @@ class Calendar:
         """An array of the column's own type. Dates that were text become timestamps."""
         moments = self.moments(numbers)
         if self.kind == "time":
-            return (_EPOCH + moments).time
+            return (EPOCH + moments).time
         if self.pattern == DIGITS:
             return (moments.year * 10_000 + moments.month * 100 + moments.day).to_numpy()
         if self.pattern == SERIAL:
-            days = ((moments - _EPOCH) / pd.Timedelta(days=1)).to_numpy() + _EPOCH_SERIAL
+            days = ((moments - EPOCH) / pd.Timedelta(days=1)).to_numpy() + _EPOCH_SERIAL
             return days if self.unit == "s" or (days % 1).any() else days.astype(np.int64)
         return (moments.to_period(self.period) if self.period else moments).array
 
@@ -124,7 +122,7 @@ class Calendar:
         if self.pattern == SERIAL:  # No reader would know it for a date.
             written = moments.astype(str)
         elif self.pattern:
-            written = (_EPOCH + moments if self.kind == "time" else moments).strftime(self.pattern)
+            written = (EPOCH + moments if self.kind == "time" else moments).strftime(self.pattern)
         else:
             written = pd.Index(self.values(numbers)).astype(str)
         return written.to_numpy(object)
@@ -160,8 +158,8 @@ class Calendar:
             return label.start_time.as_unit("us")
         if isinstance(label, Real) or (isinstance(label, str) and label.strip().isdigit()):
             return pd.to_datetime(f"{float(label):.0f}".zfill(8), format=DIGITS, errors="coerce")
-        if isinstance(label, str) and _DATE.fullmatch(text := label.strip()):
-            fields = {*map(int, found.groups())} if (found := _DAY_AND_MONTH.match(text)) else set()
+        if isinstance(label, str) and DATE.fullmatch(text := label.strip()):
+            fields = {*map(int, found.groups())} if (found := DAY_AND_MONTH.match(text)) else set()
             if len(fields) == 2 and max(fields) <= 12 and not re.match("%d.%m|%m.%d", self.pattern):
                 return pd.NaT  # Neither the cell nor its column shows which is the day.
             day_first = bool(fields) and self.pattern.startswith("%d")
@@ -171,84 +169,6 @@ class Calendar:
             return pd.NaT
         moment = pd.Timestamp(label).as_unit("us")
         return moment.tz_convert(self.zone or moment.tz).tz_localize(None) if moment.tz else moment
-
-
-def calendar_of(
-    dtype: Any, labels: np.ndarray, counts: np.ndarray, many: bool, named_as_dates: bool
-) -> Calendar | None:
-    """The calendar of a column with these distinct values, if most of its cells are times.
-
-    Text such as 09:30 and numbers such as 20231219 are times only if there are `many` of them.
-    A spreadsheet's serials, such as 45279, are dates only in a column that is `named_as_dates`.
-
-    Raises:
-        InputError: It cannot be told whether the day or the month comes first.
-    """
-    sample = slice(None, None, -(-len(labels) // 100))
-    kinds = np.array([_kind(label, many, named_as_dates) for label in labels[sample].tolist()])
-    kind = max(np.unique(kinds).tolist(), key=lambda kind: counts[sample][kinds == kind].sum())
-    example = labels[sample][kinds == kind][0]
-    if kind in ("time", "duration"):
-        finer = ":%S" if str(example).count(":") > 1 else ""
-        return Calendar(kind, pattern=f"%H:%M{finer}" if kind == "time" else "")
-    if kind in (DIGITS, SERIAL):
-        calendar = Calendar(pattern=kind)
-    elif kind == "text":
-        pattern = _pattern(example.strip(), labels)
-        calendar = Calendar(pattern=pattern, zone="UTC" if "%z" in pattern else "")
-    elif kind == "date":
-        zone = getattr(example, "tzinfo", None) or ""
-        period = str(dtype)[len("period[") : -1] if isinstance(dtype, pd.PeriodDtype) else ""
-        calendar = Calendar(zone=str(zone), period=period)
-    else:
-        return None
-    seconds = calendar.numbers(labels)
-    if counts[np.isnan(seconds)].sum() > counts.sum() / (20 if kind in (DIGITS, SERIAL) else 2):
-        return None
-    moments = _EPOCH + calendar.spans(seconds[~np.isnan(seconds)])
-    if kind == "text" and moments.year.max() >= 2040 and not re.search(r"\d{4}", example):
-        raise InputError(
-            f"dates such as {example!r} could be in two centuries: write the years in full"
-        )
-    if (moments != moments.normalize()).any():
-        return calendar
-    return replace(calendar, unit="M" if (moments.day == 1).all() else "D")
-
-
-def _kind(label: Any, many: bool, named_as_dates: bool) -> Any:
-    if named_as_dates and _SERIALS[0] < (as_number(label) or 0) < _SERIALS[1]:
-        return SERIAL
-    if isinstance(label, str):
-        if _DATE.fullmatch(label.strip()):
-            return "text"
-        if many and _TIME.fullmatch(label.strip()):
-            return "time"
-        label = int(label) if len(label) == 8 and label.isdecimal() else None
-    if isinstance(label, int | float):
-        return DIGITS if many and 18e6 < label < 22e6 and label % 1 == 0 else ""
-    if isinstance(label, datetime.date | pd.Period):
-        return "date"
-    if isinstance(label, datetime.timedelta):
-        return "duration"
-    return "time" if isinstance(label, datetime.time) else ""
-
-
-def _pattern(example: str, labels: np.ndarray) -> str:
-    """The pattern of dates that are text. A number above 12 shows where the day is."""
-    numeric = [found for label in labels if (found := _DAY_AND_MONTH.match(str(label).strip()))]
-    day_first, month_first = (any(int(found[n]) > 12 for found in numeric) for n in (1, 2))
-    if day_first and month_first:
-        day_first = month_first = False
-    if day_first or month_first:
-        example = numeric[0].string
-    elif 5 * len(numeric) > len(labels) or _DAY_AND_MONTH.match(example):
-        raise InputError(
-            f"dates such as {numeric[0].string!r} could have the day or the month first: "
-            "write them as 2024-01-31"
-        )
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        pattern = guess_datetime_format(example, dayfirst=day_first)
-    return pattern or ("%d/%m/%Y" if day_first else "%m/%d/%Y" if month_first else "%Y-%m-%d")
 
 
 def _seconds(cells: pd.Series) -> np.ndarray:
@@ -264,6 +184,6 @@ def _span(label: Any) -> Any:
     if isinstance(label, datetime.timedelta | np.timedelta64):
         return label
     text = str(label).strip()
-    if _TIME.fullmatch(text):
+    if TIME.fullmatch(text):
         return text if text.count(":") > 1 else f"{text}:00"
     return text if re.search("[a-z]", text) else None  # pandas would take a bare 5 as nanoseconds.

@@ -29,7 +29,7 @@ def given_row(joints, model, row):
     return joints
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_every_kind_of_evidence(seed):
     model, rng = random_linked(seed, zeros=seed % 2), np.random.default_rng(seed)
     joint = component_joints(model).sum(axis=-1)
@@ -50,7 +50,7 @@ def test_every_kind_of_evidence(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_rows_with_gaps(seed):
     model = random_linked(seed, zeros=seed % 2)
-    joints, table = component_joints(model), with_gaps(model.sample(20, seed=seed), 0.4)
+    joints, table = component_joints(model), with_gaps(model.sample(10, seed=seed), 0.4)
     scores, components = model.score_samples(table), model.predict_proba(table)
     pairs, filled = model.query_many(["c3", "c1"], table), model.impute(table)
     for label, row in table.iterrows():

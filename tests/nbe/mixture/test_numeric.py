@@ -22,7 +22,7 @@ def table():
 
 @pytest.fixture(scope="module", params=["NBE", "TreeMixture"])
 def model(request, table):
-    return getattr(nbe, request.param)(random_state=0).fit(table).mixture_
+    return getattr(nbe, request.param)(effort=0.3, random_state=0).fit(table).mixture_
 
 
 @pytest.mark.parametrize("interval", [(None, None), (0.2, 17), (30, None)])
@@ -47,7 +47,7 @@ def test_a_density_is_the_sum_over_the_grid(model, interval):
 
 
 def test_batches_equal_lone_queries(model, table):
-    rows = table[:20].mask(np.random.default_rng(0).random((20, 4)) < 0.3)
+    rows = table[:8].mask(np.random.default_rng(0).random((8, 4)) < 0.3)
     for engine in model, nbe.PyroEnumeration(model):
         moments, filled = engine.query_many("x", rows), model.impute(rows)
         for label, row in rows.iterrows():

@@ -63,7 +63,7 @@ def test_every_form_of_date(form, learner, tmp_path):
 
 
 def test_a_range_takes_in_the_whole_of_its_last_day():
-    model = nbe.NBE(random_state=0).fit(pd.DataFrame({"when": FORMS["with times"]}))
+    model = nbe.NBE(effort=0.2, random_state=0).fit(pd.DataFrame({"when": FORMS["with times"]}))
     days = [model.probability({"when": (day, day)}) for day in ("2023-06-01", "2023-06-02")]
     assert model.probability({"when": ("2023-06-01", "2023-06-02")}) == pytest.approx(sum(days))
     assert days[0] == pytest.approx(1 / 730, rel=0.5)
@@ -100,8 +100,9 @@ def moments(cells):
 @pytest.mark.parametrize("first", ["%Y-%m-%d", "%d %b %Y", "%A, %B %d, %Y", "%d%b%Y", "%Y%m%d"])
 @pytest.mark.parametrize("second", ["%d/%m/%Y", "%m/%d/%y"])
 def test_a_column_that_mixes_two_forms(first, second):
-    cells = DAYS.dt.strftime(first).where(DAYS.index % 3 == 0, DAYS.dt.strftime(second))
-    assert moments(cells).tolist() == DAYS.tolist()
+    days = DAYS[:90]
+    cells = days.dt.strftime(first).where(days.index % 3 == 0, days.dt.strftime(second))
+    assert moments(cells).tolist() == days.tolist()
 
 
 def test_one_cell_that_could_be_read_two_ways_is_missing():

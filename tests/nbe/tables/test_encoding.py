@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import ppl_nbe as nbe
-from ppl_nbe.tables.encoding import as_frame, decode, encode
+from ppl_nbe.tables.encoding import decode, encode
+from ppl_nbe.tables.frames import as_frame
 
 SCHEMA = nbe.Schema(
     (

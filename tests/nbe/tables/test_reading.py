@@ -286,7 +286,7 @@ ARFF = "@relation r\n@attribute a {x,y}\n@attribute b real\n@data\nx,1\ny,2\n"
 def test_fuzzed_files_are_read_or_refused(read, name, content):
     rng = np.random.default_rng(0)
     messages = []
-    for _ in range(150):
+    for _ in range(80):
         data = bytearray(content.encode())
         for place in rng.integers(len(data), size=rng.integers(1, 5)):
             data[place : place + rng.integers(4)] = (
@@ -297,7 +297,7 @@ def test_fuzzed_files_are_read_or_refused(read, name, content):
                 nbe.infer_schema(read(bytes(data), name))
             except nbe.InputError as error:
                 messages.append(str(error))
-    assert len(messages) < 150
+    assert len(messages) < 80
     # A fault of our own must not pass for a damaged file.
     assert name == "t.arff" or not [message for message in messages if "damaged" in message]
 

@@ -44,7 +44,9 @@ def score(
     unknown: Annotated[
         Unknown, Option(help="What a value that was not seen in training counts as.")
     ] = Unknown.impossible,
-    as_json: Annotated[bool, Option("--json", help="Print JSON: mean_log_likelihood, rows and impossible.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print JSON: mean_log_likelihood, rows and impossible.")
+    ] = False,
 ) -> None:
     """Print the mean log likelihood of a table's rows."""
     destination = out and table_destination(out, model, data)
@@ -84,7 +86,7 @@ def predict(
     The new columns are predicted_X, and predicted_X_probability or predicted_X_std.
     The table is written as impute writes it.
     """
-    from ppl_nbe.tables.encoding import match_columns
+    from ppl_nbe.tables.frames import match_columns
 
     destination = table_destination(out, model, data)
     mixture = nbe.load(model)

@@ -1,7 +1,4 @@
-"""`TreeMixture` beside deeprob-kit's circuits, imputation by forests, and arfpy's synthetic rows.
-
-No two sides give the same answer here, so each has a score, taken on rows that it has not seen.
-"""
+"""Learning a `TreeMixture`, beside deeprob-kit's probabilistic circuits. Scores are on test rows."""
 
 import contextlib
 import io
@@ -13,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from arfpy.arf import arf
 from deeprob.spn.algorithms.inference import log_likelihood
 from deeprob.spn.learning import learn_estimator
 from deeprob.spn.learning.xpc import learn_expc
@@ -21,8 +17,6 @@ from deeprob.spn.structure import Bernoulli
 from timing import Race, Side
 
 import ppl_nbe as nbe
-from validation import imputation
-from validation.raw_tables import Problem, detection
 
 EFFORTS = 0.01, 0.03, 0.1, 0.3, 1
 
@@ -30,10 +24,6 @@ EFFORTS = 0.01, 0.03, 0.1, 0.3, 1
 def races() -> Iterator[Race]:
     for name in ["nltcs", "dna", "plants", "jester"]:
         yield from fits(name)
-    for name in ["hepatitis", "credit-screening", "abalone", "adult"]:
-        yield imputing(name)
-    for name in ["credit-screening", "college", "abalone", "credit_data"]:
-        yield synthesis(name)
 
 
 def fits(name: str) -> Iterator[Race]:
@@ -90,57 +80,3 @@ def circuit_learners(train: np.ndarray) -> dict[str, Callable[[], Any]]:
         "10 XPCs, parts of 512 rows": partial(ensemble, 10, 512),
         "40 XPCs, parts of 128 rows": partial(ensemble, 40, 128),
     }
-
-
-def imputing(name: str) -> Race:
-    """Learning from a table with a tenth of its cells hidden, and filling them in."""
-    table, numeric = imputation.load(name)
-    table = table[:10_000]
-    hidden = imputation.hide(table, seed=0)
-
-    def score(filled: pd.DataFrame) -> float:
-        """Minus the mean error of a cell: 1 for a wrong state, and deviations for a number."""
-        return -np.concatenate(imputation.errors(filled, table, numeric, hidden)).mean()
-
-    ours, forests = (
-        Side(label, partial(method, table.mask(hidden), numeric), score=score)
-        for label, method in [
-            ("ours", imputation.tree_mixture),
-            ("IterativeImputer with forests", imputation.iterative_forest),
-        ]
-    )
-    return Race("Imputation", f"{name} ({len(table):,} × {table.shape[1]})", ours, (forests,), 2)
-
-
-def synthesis(name: str) -> Race:
-    """Learning, and drawing as many rows as there are for test. The score is minus the AUC."""
-    problem = Problem(name)
-    train, count = problem.train, len(problem.test)
-
-    def score(drawn: pd.DataFrame) -> float:
-        return -detection(problem, drawn)
-
-    def fit_and_sample() -> pd.DataFrame:
-        return nbe.TreeMixture(random_state=0).fit(train).sample(count, seed=0)
-
-    ours = Side("ours", fit_and_sample, score=score)
-    forests = Side("arfpy", partial(adversarial_forest, train, count), score=score)
-    return Race(
-        "Synthetic rows", f"{name} ({len(train):,} × {train.shape[1]})", ours, (forests,), 2
-    )
-
-
-def adversarial_forest(train: pd.DataFrame, count: int) -> pd.DataFrame:
-    """arfpy's rows, rounded as the columns are, since stray decimals would give them away.
-
-    It calls NumPy's `isin` by its old name, and finds a column by its number.
-    """
-    vars(np).setdefault("in1d", np.isin)
-    np.random.seed(0)  # noqa: NPY002  It draws from the global generator.
-    forest = arf(train.set_axis(range(train.shape[1]), axis=1), verbose=False, random_state=0)
-    forest.forde()
-    drawn = forest.forge(count).set_axis(train.columns, axis=1)
-    for name, column in train.select_dtypes("number").items():
-        places = next((n for n in range(9) if column.round(n).equals(column)), 9)
-        drawn[name] = drawn[name].round(places)
-    return drawn
