@@ -29,7 +29,7 @@ class TreeMixture(SelfTuningEstimator):
         mixture_: A `LinkedMixture`; or, where links do not pay, the `Mixture` that `NBE` learns.
         n_components_: Its size.
         history_: What was tried, with its score on hold-out rows. The first row, with no parents,
-            is the naive Bayes mixture.
+            is the naive Bayes mixture. The last gives that mixture a share beside the best links.
 
     Examples:
         >>> import pandas as pd

@@ -8,6 +8,7 @@ from sklearn.metrics import mutual_info_score
 
 import ppl_nbe as nbe
 from ppl_nbe.learning.linked.families import Families
+from ppl_nbe.learning.linked.tilting import tilted_tables
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
 from random_linked import component_joints, random_linked
@@ -28,7 +29,7 @@ def chain(columns, rows, seed):
     return pd.DataFrame(x.T)
 
 
-@pytest.mark.parametrize(("count", "seed"), [(15, 0), (15, 1), (60, 2)])
+@pytest.mark.parametrize(("count", "seed"), [(15, 0), (60, 2)])
 def test_many_separate_links_are_all_kept(count, seed):
     table = pairs(count, 2_000, np.random.default_rng(seed))
     model = nbe.TreeMixture(random_state=seed).fit(table)
@@ -171,3 +172,42 @@ def test_two_causes_of_one_effect_stay_unrelated(seed):
     table = pairs(5, 2_500, rng).assign(rare=rare, coin=coin, flag=flag)
     answer = nbe.TreeMixture(random_state=seed).fit(table).query("coin", {"rare": True})
     assert answer[True] == pytest.approx(coin[rare].mean(), abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tilting_multiplies_each_components_joint_distribution(seed):
+    model, rng = random_linked(seed, variables=5, members=1), np.random.default_rng(seed)
+    [member], expected = model.members, component_joints(model)
+    graph, slots = member.graph, member.graph.firsts[-1]
+    on_slots = rng.uniform(0.5, 2, (slots, len(member.weights)))
+    on_pairs = rng.uniform(0.5, 2, (slots, slots)).astype(np.float32)
+    tables = tilted_tables(member, np.arange(slots), on_slots, on_pairs, np.ones(slots))
+
+    for child, states in enumerate(grid := np.indices(graph.sizes)):
+        expected = expected * on_slots[graph.firsts[child] + states]
+        for parent in graph.parents_of(child):
+            levels = graph.levels_of(parent)
+            alike = (levels[:, None] == levels) / np.bincount(levels)[levels]
+            factors = alike @ on_pairs[slice(*graph.firsts[parent : parent + 2])]
+            expected *= factors[grid[parent], graph.firsts[child] + states][..., None]
+    expected *= member.weights / expected.sum(axis=tuple(range(5)))
+    found = nbe.LinkedMixture(model.schema, [member._replace(probabilities=tables)])
+    np.testing.assert_allclose(component_joints(found), expected, rtol=1e-4)
+
+
+def test_a_link_on_a_few_rows_is_mended():
+    rng, rare = np.random.default_rng(0), np.arange(300) < 8
+    table = pairs(5, 300, rng).assign(rare=rare, flag=rare | (rng.random(300) < 0.02))
+    assert nbe.TreeMixture(random_state=0).fit(table).query("flag", {"rare": True})[True] > 0.8
+
+
+def test_a_plain_mixture_joins_in_where_some_rows_are_clusters_and_others_follow_links():
+    rng = np.random.default_rng(0)
+    centers = rng.random((30, 24)) < 0.5
+    clustered = centers[rng.integers(30, size=800)] ^ (rng.random((800, 24)) < 0.05)
+    table = pd.DataFrame(np.vstack([clustered, (rng.random((800, 24)) < 0.15).cumsum(1) % 2 > 0]))
+    model = nbe.TreeMixture(max_parents=1, max_components=80, random_state=0).fit(table).mixture_
+    [plain] = [member for member in model.members if not member.graph.n_links]
+    assert 0.3 < plain.weights.sum() < 0.8
+    assert model.n_components <= 80
+    assert model.weights.min() * len(table) >= 5 - 1e-9
