@@ -59,7 +59,7 @@ class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
         """Learn from a table and its labels, each row counting `sample_weight` times."""
         require_between("alpha", self.alpha)
         require_between("var_smoothing", self.var_smoothing)
-        schema, rows, weights, _ = self._read(X, sample_weight)
+        schema, rows, weights, *_ = self._read(X, sample_weight)
         outliers.refuse_codes(schema, rows)
         labels = _labels(y, len(as_frame(X)))
         labels = labels[row_weights(sample_weight, len(labels)) > 0]

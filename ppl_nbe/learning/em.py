@@ -6,19 +6,20 @@ import numpy as np
 
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.kernels.counts import BLOCK, Sums, accumulate, add_slot_counts
-from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors, log_terms, tabulate
+from ppl_nbe.mixture.kernels.counts import (
+    BLOCK,
+    TASK_ROWS,
+    accumulate,
+    add_slot_counts,
+    training_tables,
+)
+from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors
 from ppl_nbe.mixture.leaves.gaussians import Gaussians, Moments
 from ppl_nbe.mixture.leaves.tables import Tables
 from ppl_nbe.runtime.simd import aligned_zeros
 from ppl_nbe.runtime.threads import blocks, parallel_map, parallel_stream
 
-# Rows a task. Their sums are float32, and tasks' sums are added in float64 and in a fixed order.
-_TASK_ROWS = 4096
-
-# In the E step no cell is less likely than e to this power. Its term can then be added and taken
-# away again in float32, even with no smoothing.
-_LOG_FLOOR = -60.0
+_NEGLIGIBLE = 1e-7  # A responsibility that float32 sums would lose anyway.
 
 
 class Statistics(NamedTuple):
@@ -34,11 +35,6 @@ class Statistics(NamedTuple):
     counts: np.ndarray
     moments: Moments
 
-    def where(self, kept: np.ndarray) -> "Statistics":
-        """Those of the components that a mask keeps."""
-        totals, counts, *moments = (a.compress(kept, -1) for a in (*self[:2], *self.moments))
-        return Statistics(totals, counts, Moments(*moments))
-
 
 class Prior(NamedTuple):
     """Imaginary rows that join each component's own. A last axis of length 1 serves all components.
@@ -52,38 +48,26 @@ class Prior(NamedTuple):
     strengths: np.ndarray
 
 
-def expect(
-    data: TrainingSet, components: Components, sharpness: float = 1.0
-) -> tuple[Statistics, float]:
+def expect(data: TrainingSet, components: Components) -> tuple[Statistics, float]:
     """The E step: the components' statistics, and the rows' mean log likelihood."""
     tables = _tables(data, components)
-    if sharpness != 1:
-        tables.terms[:] *= sharpness
     present, weights = data.tally
     slots, gaussians, size = data.bounds[-1], len(tables.means), components.size
-    log_likelihoods = np.empty(len(present))
 
-    def gather(task: slice) -> Sums:
-        memory = aligned_zeros(2 * gaussians + len(tables.terms) + BLOCK, size, np.float32)
-        sums = Sums(
-            memory[2 * gaussians : -BLOCK], memory[:gaussians], memory[gaussians : 2 * gaussians]
-        )
-        scratch = memory[-BLOCK:]
-        accumulate(
-            tables, data.sparse, present[task], weights[task], scratch, log_likelihoods[task], sums
-        )
-        return sums
+    def gather(task: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        return accumulate(tables, data.sparse, present[task], weights[task], _NEGLIGIBLE)
 
-    counts = np.zeros((slots + gaussians + 1, size))
+    counts, total = np.zeros((slots + gaussians + 1, size)), 0.0
     shortfalls, squares = np.zeros((gaussians, size)), np.zeros((gaussians, size))
-    for sums in parallel_stream(gather, _tasks(len(present))):
-        add_slot_counts(data.sparse, sums.changes, counts)
+    for changes, firsts, seconds, logs in parallel_stream(gather, _tasks(len(present))):
+        add_slot_counts(data.sparse, changes, counts)
+        total += logs
         if gaussians:
-            shortfalls += sums.shortfalls[:, :size]
-            squares += sums.squares[:, :size]
+            shortfalls += firsts[:, :size]
+            squares += seconds[:, :size]
 
     moments = Moments.from_sums(counts[slots:-1], tables.means[:, :size], shortfalls, squares)
-    return Statistics(counts[-1], counts[:slots], moments), _mean(data, log_likelihoods)
+    return Statistics(counts[-1], counts[:slots], moments), _mean(data, total)
 
 
 def maximize(data: TrainingSet, statistics: Statistics, prior: Prior) -> Components:
@@ -120,7 +104,7 @@ def log_likelihoods(data: TrainingSet, components: Components) -> np.ndarray:
 
 def score(data: TrainingSet, components: Components) -> float:
     """The mean log likelihood of the rows."""
-    return _mean(data, log_likelihoods(data, components))
+    return _mean(data, (data.tally[1] * log_likelihoods(data, components)).sum())
 
 
 def marginals(data: TrainingSet, pseudo_count: float = 0.1) -> Components:
@@ -157,16 +141,15 @@ def seed(data: TrainingSet, toward: Components, pull: float, spread: float) -> C
 
 
 def _tables(data: TrainingSet, components: Components) -> LogTables:
-    logs = log_terms(components, np.float32)
-    return tabulate(data.sparse, logs, components.gaussians, _LOG_FLOOR)
+    return training_tables(data.sparse, *map(np.ascontiguousarray, components.arrays))
 
 
 def _tasks(rows: int) -> list[slice]:
     """Equal slices of the rows: an even number of them, if there are enough rows to share."""
-    count = 1 if rows < _TASK_ROWS // 2 else 2 * -(-rows // (2 * _TASK_ROWS))
+    count = 1 if rows < TASK_ROWS // 2 else 2 * -(-rows // (2 * TASK_ROWS))
     return blocks(rows, -(-rows // count))
 
 
-def _mean(data: TrainingSet, log_likelihoods: np.ndarray) -> float:
-    """The weighted mean of log likelihoods, with densities turned back into the original units."""
-    return float((data.tally[1] * log_likelihoods).sum()) / data.total_weight - data.log_scale
+def _mean(data: TrainingSet, total: float) -> float:
+    """The mean of summed log likelihoods, with densities turned back into the original units."""
+    return float(total) / data.total_weight - data.log_scale

@@ -20,7 +20,9 @@ from ppl_nbe.arguments import (
     row_weights,
 )
 from ppl_nbe.errors import DataWarning, Declined, InputError
+from ppl_nbe.learning import lopsided
 from ppl_nbe.learning.columns import Missing, mark_empty_cells, settle
+from ppl_nbe.learning.ensemble import averaging
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.components import Components
@@ -36,13 +38,18 @@ from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.weights import Weighting, as_row_counts
 
 
-class Reading(NamedTuple):
-    """The rows that have any weight, encoded; and then the last `held` of them are validation's."""
+class EncodedTable(NamedTuple):
+    """The rows that have any weight. The last `held` of them are validation's.
+
+    Attributes:
+        uncapped: The other rows' weights as they were given, if `weights` had to cap them.
+    """
 
     schema: Schema
     rows: Rows
     weights: np.ndarray
     held: int
+    uncapped: np.ndarray | None = None
 
     def training_sets(self) -> tuple[TrainingSet, TrainingSet | None]:
         """The rows to learn from, and the validation rows if there are any."""
@@ -86,7 +93,7 @@ class TableEstimator(BaseEstimator):
 
     def _read(
         self, table: Any, sample_weight: Any, validation: Any = None, refit: bool = True
-    ) -> Reading:
+    ) -> EncodedTable:
         """Settle each column's type and shape, from the rows that may enter the parameters."""
         require_choice("missing", self.missing, "auto", "marginalize", "state")
         frame = as_frame(table)
@@ -102,7 +109,9 @@ class TableEstimator(BaseEstimator):
                 raise InputError("the validation table has no rows")
             schema = with_new_states(schema, held)
         train = encode(schema, frame)
-        weights = np.r_[self._counted(weights, train), np.ones(len(held))]
+        counted = self._counted(weights, train)
+        capped = lopsided.capped(counted) if self._learns_shapes else counted
+        weights = np.r_[capped, np.ones(len(held))]
         rows = train.join(encode(schema, held)) if len(held) else train
         seen = rows if refit else train
         schema = settle(schema, seen, weights[: len(seen)], self.missing, self._learns_shapes)
@@ -111,7 +120,9 @@ class TableEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = frame.columns.to_numpy(object)
-        return Reading(schema, rows, weights, len(held))
+        return EncodedTable(
+            schema, rows, weights, len(held), None if capped is counted else counted
+        )
 
     def _counted(self, weights: np.ndarray, rows: Rows) -> np.ndarray:
         return weights
@@ -171,10 +182,20 @@ class SelfTuningEstimator(MixtureEstimator):
         self._check_settings()
         rng = generator(self.random_state)
         with thread_limit(self.n_jobs):
-            train, hold_out = self._read(X, sample_weight, validation, self.refit).training_sets()
-            _mention_lopsided_weights(train)
+            table = self._read(X, sample_weight, validation, self.refit)
+            (train, hold_out), uncapped = table.training_sets(), table.uncapped
+            del table  # It is as large as `X`.
             most = min(self.max_components, most_components(train.schema))
-            history = self._learn(train, hold_out, rng, most)
+            if uncapped is not None:
+                _mention_capping(uncapped)
+            if uncapped is not None and (shares := lopsided.shifted_shares(train, uncapped)):
+                # Only a mixture without links can be raked.
+                model, history = averaging.learn(
+                    train, hold_out, self.effort, rng, self.refit, most
+                )
+                self._keep(train, lopsided.raked(model, train.bounds, shares))
+            else:
+                history = self._learn(train, hold_out, rng, most)
         self.history_ = pd.DataFrame(history).rename_axis("round")
         return self
 
@@ -189,14 +210,14 @@ class SelfTuningEstimator(MixtureEstimator):
         """Set `mixture_`, of at most `most` components. Return a record of each round."""
 
 
-def _mention_lopsided_weights(data: TrainingSet) -> None:
-    if data.effective_size < min(100, len(data) / 10):
-        warnings.warn(
-            f"a few rows have most of the weight, so the {len(data):,} rows say only as much as "
-            f"{data.effective_size:.0f} equal ones, and the model will miss links; cap the weights",
-            DataWarning,
-            stacklevel=3,
-        )
+def _mention_capping(weights: np.ndarray) -> None:
+    warnings.warn(
+        f"a few rows have most of the weight, so the {len(weights):,} rows say only as much as "
+        f"{weights.sum() ** 2 / (weights @ weights):.0f} equal ones. Links are learned with the "
+        "largest weights capped; shares follow the full weights where those clearly change them",
+        DataWarning,
+        stacklevel=3,
+    )
 
 
 def most_components(schema: Schema) -> int:

@@ -88,7 +88,7 @@ class NaiveBayesMixture(MixtureEstimator):
             require_whole(name, getattr(self, name))
         for name in ("tol", "pseudo_count"):
             require_between(name, getattr(self, name))
-        schema, rows, weights, _ = self._read(X, sample_weight)
+        schema, rows, weights, *_ = self._read(X, sample_weight)
         outliers.refuse_codes(schema, rows)
         if self.n_components > most_components(schema):
             raise InputError(f"this table allows at most {most_components(schema):,} components")

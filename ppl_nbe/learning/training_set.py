@@ -53,16 +53,24 @@ class TrainingSet:
         return cls(schema, bounds, distinct, sparsify(bounds, distinct), units, members, weights)
 
     def __len__(self) -> int:
-        return int(self._repeats.sum())
+        return int(self._ends[-1]) if len(self.members) else 0
 
     def split(self, count: int, rng: np.random.Generator) -> tuple["TrainingSet", "TrainingSet"]:
         """Draw `count` rows without replacement. Return the rest, and those drawn."""
-        copies, each = self._repeats, self.weights / self._repeats
-        picks = np.sort(rng.choice(len(self), count, replace=False))
-        drawn = np.searchsorted(copies.cumsum(), picks, side="right")
-        left = (copies - np.bincount(drawn, minlength=len(copies))) * each
+        drawn, each = self._draw(count, rng), self.weights / self._repeats
+        left = (self._repeats - np.bincount(drawn, minlength=len(each))) * each
         rest = replace(self, members=self.members[left > 0], weights=left[left > 0])
         return rest, replace(self, members=self.members[drawn], weights=each[drawn])
+
+    def sample(self, count: int, rng: np.random.Generator) -> "TrainingSet":
+        """Draw `count` rows without replacement, or all of them if there are fewer."""
+        drawn = self._draw(min(count, len(self)), rng)
+        weights = self.weights[drawn] / self._repeats[drawn]
+        return replace(self, members=self.members[drawn], weights=weights)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        picks = np.sort(rng.choice(len(self), count, replace=False, shuffle=False))
+        return picks if len(self) == len(self.members) else self._ends.searchsorted(picks, "right")
 
     def hold_out(self, rng: np.random.Generator) -> tuple["TrainingSet", "TrainingSet"]:
         """Split off a hold-out set of the paper's size, up to a million rows."""
@@ -72,7 +80,7 @@ class TrainingSet:
 
     def at_most(self, count: int, rng: np.random.Generator) -> "TrainingSet":
         """These rows, or a random `count` of them if more than that are distinct."""
-        return self if len(self.tally[0]) <= count else self.split(count, rng)[1]
+        return self if len(self.tally[0]) <= count else self.sample(count, rng)
 
     def where(self, wanted: np.ndarray) -> "TrainingSet":
         """Those of these rows that a mask over `distinct` selects."""
@@ -116,6 +124,10 @@ class TrainingSet:
     def _repeats(self) -> np.ndarray:
         """Whole-number weights are counts, and a split may part a row's copies."""
         return repeats(self.weights)
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return self._repeats.cumsum()
 
     def in_standard_units(self, components: Components) -> Components:
         return components._replace(gaussians=self.units.standard(components.gaussians))

@@ -3,11 +3,9 @@
 import numpy as np
 
 from ppl_nbe.learning.ensemble import averaging
-from ppl_nbe.learning.ensemble.repair import with_marginals
-from ppl_nbe.learning.ensemble.targets import Marginals
+from ppl_nbe.learning.lopsided import raked
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.answers import NO_EVIDENCE
-from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.linked.model import LinkedMixture
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.tables.leaf_rows import repeated
@@ -27,9 +25,6 @@ def without_links(model: LinkedMixture) -> Mixture:
     model.engine.draw(rows, NO_EVIDENCE, rng)
     data = TrainingSet.of_leaves(model.schema, rows, np.ones(_ROWS))
     plain, _ = averaging.learn(data, None, 0.25, rng, True, _MOST_COMPONENTS)
-    overall = Components.of_tables(
-        np.ones(1), model.unlinked.probabilities @ model.weights[:, None]
-    )
-    return Mixture(
-        model.schema, *with_marginals(plain, Marginals.of(data)._replace(model=overall)).arrays
-    )
+    overall = np.split(model.unlinked.probabilities @ model.weights, data.bounds[1:-1])
+    shares = {column: (np.arange(len(each)), each) for column, each in enumerate(overall)}
+    return Mixture(model.schema, *raked(plain, data.bounds, shares).arrays)

@@ -6,7 +6,7 @@ divergence that it causes.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,22 +24,24 @@ class Pairs(NamedTuple):
 
     def labels(self, count: int, size: int) -> np.ndarray:
         """For each of `size` components, its position once the first `count` pairs are merged."""
-        labels = np.arange(size)
-        labels[self.right[:count]] = self.left[:count]
-        return np.unique(labels, return_inverse=True)[1]
+        kept = np.ones(size, bool)
+        kept[self.right[:count]] = False
+        labels = kept.cumsum() - 1
+        labels[self.right[:count]] = labels[self.left[:count]]
+        return labels
 
 
 def closest_pairs(components: Components, lighter_than: float = np.inf) -> Pairs:
     """Pair components, or light ones, with their nearest fellows. There must be two or more."""
-    order = np.argsort(-components.weights, kind="stable")
-    left, right = order[_nearest(components.take(order))[1:]], order[1:]
-    left, right = (side[components.weights[right] < lighter_than] for side in (left, right))
-    costs = _costs(components, left, right)
-    chosen, taken = [], np.zeros(components.size, bool)
-    for pair in np.argsort(costs, kind="stable").tolist():
-        if not (taken[left[pair]] or taken[right[pair]]):
-            taken[left[pair]] = taken[right[pair]] = True
-            chosen.append(pair)
+    weights = np.maximum(components.weights, 1e-30)
+    order = np.argsort(-weights, kind="stable")
+    first = max(1, int(np.count_nonzero(weights >= lighter_than)))
+    left, right = order[_nearest(components, order, first)], order[first:]
+    both = weights[left] + weights[right]
+    shares = weights[left] / both
+    gains = sum(family.entropy_gains(left, right, shares) for family in _filled(components))
+    costs = np.maximum(both * gains, 0)
+    chosen = _disjoint(left, right, np.argsort(costs, kind="stable"), components.size)
     return Pairs(left[chosen], right[chosen], costs[chosen])
 
 
@@ -53,38 +55,27 @@ def pool(components: Components, labels: np.ndarray) -> Components:
     return Components(totals, *(family.pooled(average, labels) for family in components.families))
 
 
-def _entropies(components: Components) -> np.ndarray:
-    """(components,): the entropy of the columns given each component, up to a constant."""
-    return np.sum([family.entropies() for family in components.families], axis=0)
+def _filled(components: Components) -> list[Any]:
+    return [family for family in components.families if len(family[0])]
 
 
-def _costs(components: Components, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    before = components.weights * _entropies(components)
-
-    def after(block: slice) -> np.ndarray:
-        chosen = np.concatenate([left[block], right[block]])
-        merged = pool(components.select(chosen), np.arange(len(chosen)) % (len(chosen) // 2))
-        return merged.weights * _entropies(merged)
-
-    merged = np.concatenate(parallel_map(after, blocks(len(left), 512)))
-    return np.maximum(merged - before[left] - before[right], 0)
-
-
-def _nearest(components: Components) -> np.ndarray:
-    """For each component, the earlier one that is cheapest to merge with by Ward's criterion.
+def _nearest(components: Components, order: np.ndarray, first: int) -> np.ndarray:
+    """For each place in `order` from `first` on, the earlier one nearest by Ward's criterion.
 
     With the heaviest first, no light component is everyone's choice.
     """
     weights = components.weights
-    points = np.vstack([family.coordinates(weights) for family in components.families])
-    points = np.ascontiguousarray((points - points.mean(axis=1, keepdims=True)).T, np.float32)
+    points = np.vstack([family.coordinates(weights) for family in _filled(components)])
+    points = points.T[order].astype(np.float32, copy=False)
+    points -= points[0].copy()  # float32 tells near points apart best around zero.
     norms = np.einsum("cs,cs->c", points, points)
-    lightness = (1 / np.maximum(weights, 1e-30)).astype(np.float32)
+    lightness = (1 / np.maximum(weights[order], 1e-30)).astype(np.float32)
 
     def search(block: slice) -> np.ndarray:
-        return _least_ward(points[block] @ points[: block.stop].T, block.start, norms, lightness)
+        start, stop = first + block.start, first + block.stop
+        return _least_ward(points[start:stop] @ points[:stop].T, start, norms, lightness)
 
-    return np.concatenate(parallel_map(search, blocks(components.size, 128)))
+    return np.concatenate(parallel_map(search, blocks(components.size - first, 192)))
 
 
 @kernel
@@ -94,14 +85,30 @@ def _least_ward(
     """For each row i of `dots`, the j < i that minimises |x_i − x_j|² / (1 / w_i + 1 / w_j)."""
     nearest = np.zeros(len(dots), np.int64)
     for row in range(len(dots)):
-        i, costs, least = first + row, dots[row], np.inf
+        i, costs = first + row, dots[row]
         for j in range(i):
             distance = norms[i] + norms[j] - costs[j] - costs[j]
             costs[j] = abs(distance) / (lightness[i] + lightness[j])
+        # Floats above zero are in the order of their bits, whose minimum can be vectorised.
+        bits = costs.view(np.int32)
+        least = bits[0]
         for j in range(i):
-            if costs[j] < least:
-                least, nearest[row] = costs[j], j
+            least = min(least, bits[j])
+        while bits[nearest[row]] != least:
+            nearest[row] += 1
     return nearest
+
+
+@kernel
+def _disjoint(left: np.ndarray, right: np.ndarray, order: np.ndarray, size: int) -> np.ndarray:
+    """The pairs in `order`, without those that share a component with an earlier one."""
+    taken, count = np.zeros(size, np.int64), 0
+    for pair in order:
+        if not (taken[left[pair]] or taken[right[pair]]):
+            taken[left[pair]] = taken[right[pair]] = 1
+            order[count] = pair
+            count += 1
+    return order[:count]
 
 
 @kernel

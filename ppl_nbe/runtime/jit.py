@@ -47,8 +47,8 @@ def _compile(function: Function, **options: Any) -> Function:
     # file changes. So the name also stands for everything else that is compiled into it.
     ingredients = {*_ingredients(function), f"bounds checks: {CHECKS_BOUNDS}"}
     function.__qualname__ += f"_{zlib.crc32(repr(sorted(ingredients)).encode()):x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, **options)
-    dispatcher = compiled(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(fastmath=_FAST_MATH, **options)(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
         dispatcher.enable_caching()
     return cast(Function, dispatcher)

@@ -33,11 +33,12 @@ def aligned_zeros(rows: int, columns: int, dtype: Any) -> np.ndarray:
 
     A row has an odd number of lines, so that a column's cells spread over all the cache's sets.
     """
-    return _aligned_like(rows, columns, _EMPTY[np.dtype(dtype).char])
+    return aligned_like(rows, columns, _EMPTY[np.dtype(dtype).char])
 
 
 @kernel
-def _aligned_like(rows: int, columns: int, like: np.ndarray) -> np.ndarray:
+def aligned_like(rows: int, columns: int, like: np.ndarray) -> np.ndarray:
+    """`aligned_zeros` for kernels, with the dtype of `like`."""
     lanes = LINE_BYTES // like.itemsize
     padded = (-(-columns // lanes) | 1) * lanes
     memory = np.zeros(rows * padded + lanes, like.dtype)
@@ -164,7 +165,7 @@ def any_above(typing: Any, vector: Any, threshold: Any) -> Any:
 
 @intrinsic
 def exp(typing: Any, vector: Any) -> Any:
-    """e to the power of lanes that are at most 0; zero for NaN, and where that would be tiny.
+    """e to the power of lanes that are at most 40; zero for NaN, and where that would be tiny.
 
     With x = n log 2 + r and |r| ≤ (log 2) / 2, e^x is a Taylor series in r, times 2^n.
     """
@@ -193,19 +194,22 @@ def exp(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def log(typing: Any, vector: Any) -> Any:
-    """The logarithm of float64 lanes that are positive and finite.
+    """The logarithm of lanes that are positive and finite.
 
     With x = 2^n m, m within a factor of √2 of 1, and s = (m − 1) / (m + 1), log m is 2 atanh s.
     """
+    width = vector.dtype.bitwidth
+    degree, mantissa = (9, 23) if width == 32 else (19, 52)
+    root_half = int(np.sqrt(0.5).astype(f"float{width}").view(f"int{width}"))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats, integers = args[0].type, ir.VectorType(ir.IntType(64), vector.lanes)
-        bits, root_half = builder.bitcast(args[0], integers), np.sqrt(0.5).view(np.int64)
-        n = builder.ashr(builder.sub(bits, integers(int(root_half))), integers(52))
-        m = builder.bitcast(builder.sub(bits, builder.shl(n, integers(52))), floats)
+        floats, integers = args[0].type, ir.VectorType(ir.IntType(width), vector.lanes)
+        bits = builder.bitcast(args[0], integers)
+        n = builder.ashr(builder.sub(bits, integers(root_half)), integers(mantissa))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, integers(mantissa))), floats)
         s = builder.fdiv(builder.fsub(m, floats(1.0)), builder.fadd(m, floats(1.0)), flags=_FUSE)
-        square, series = builder.fmul(s, s), floats(2 / 19)
-        for power in range(17, 0, -2):
+        square, series = builder.fmul(s, s), floats(2 / degree)
+        for power in range(degree - 2, 0, -2):
             series = _multiply_add(builder, series, square, floats(2 / power))
         whole = builder.fmul(builder.sitofp(n, floats), floats(math.log(2)))
         return _multiply_add(builder, series, s, whole)

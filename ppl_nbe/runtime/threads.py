@@ -108,7 +108,7 @@ def parallel_stream(function: Callable[[Item], Result], items: list[Item]) -> It
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep NumPy's matrix products to one thread each, while ours run side by side.
+    """Keep matrix products to one thread each, while ours run side by side.
 
     The setting is the whole process's, so it is restored when the last user leaves.
     """
@@ -136,6 +136,7 @@ def _unless_abandoned(function: Callable[[Item], Result], item: Item) -> Result:
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  Kernels multiply with SciPy's BLAS, so it must be loaded.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

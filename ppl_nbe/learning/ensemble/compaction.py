@@ -9,6 +9,7 @@ from ppl_nbe.learning import em
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.merging import closest_pairs, pool
+from ppl_nbe.runtime.jit import kernel
 
 _LEAST_ROWS = 5
 _STATES_A_ROW = 3.5
@@ -101,18 +102,35 @@ def topped_up(model: Components, least: float) -> Components:
     Merging two light components would leave one of nearly twice the least weight, and so end with
     half as many. There must be no more than 1 / `least` of them.
     """
-    weights, tables = model.weights.copy(), model.tables.probabilities.copy()
-    light, points = np.flatnonzero(weights < least), np.sqrt(tables, dtype=np.float32)
-    for taker, nearness in zip(light, points[:, light].T @ points, strict=True):
-        givers = np.argsort(-nearness, kind="stable")
-        spare = np.maximum(weights[givers] - least, 0).cumsum()
-        given = np.diff(np.minimum(spare, least - weights[taker]), prepend=0)
-        givers, given = givers[given > 0], given[given > 0]
-        tables[:, taker] = tables[:, taker] * weights[taker] + tables[:, givers] @ given
-        weights[givers] -= given
-        weights[taker] += given.sum()
-        tables[:, taker] /= weights[taker]
-    return Components.of_tables(weights, tables)
+    light = np.flatnonzero(model.weights < least)
+    if not len(light):
+        return model
+    weights, tables = model.weights.copy(), model.tables.probabilities.T.copy()
+    points = np.sqrt(tables, dtype=np.float32)
+    _top_up(weights, tables, light, points[light] @ points.T, least)
+    return Components.of_tables(weights, tables.T.copy())
+
+
+@kernel
+def _top_up(
+    weights: np.ndarray, tables: np.ndarray, light: np.ndarray, nearness: np.ndarray, least: float
+) -> None:
+    """`tables` is (components, slots), and `nearness` is (light, components)."""
+    for i, taker in enumerate(light):
+        while weights[taker] < least:
+            giver = -1
+            for c in range(len(weights)):
+                if weights[c] > least and (giver < 0 or nearness[i, c] > nearness[i, giver]):
+                    giver = c
+            if giver < 0:
+                return
+            given = min(weights[giver] - least, least - weights[taker])
+            enough = given == least - weights[taker]
+            weights[giver] = weights[giver] - given if enough else least
+            weights[taker] = least if enough else weights[taker] + given
+            for slot in range(tables.shape[1]):
+                gap = tables[giver, slot] - tables[taker, slot]
+                tables[taker, slot] += given / weights[taker] * gap
 
 
 def _merges(model: Components) -> Iterator[tuple[Components, float]]:

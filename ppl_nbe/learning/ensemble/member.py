@@ -1,4 +1,12 @@
-"""One run of the default learner: EM that tunes its own smoothing as it goes."""
+"""One run of the default learner: EM that tunes its own smoothing as it goes.
+
+The rows are dealt into batches. Each step works out one batch's counts, under a model that is
+fitted to the two batches before it. That moves as far in one pass over the rows as plain EM does in
+two or more. And with three batches or more, a row is judged by components that it has no part in,
+so it does not cling to the first one that it joined.
+
+Here a mixture's `counts` are (slots + 1, components), with each component's total last.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,65 +15,68 @@ import numpy as np
 
 from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble.ranks import bell_curves
-from ppl_nbe.learning.ensemble.smoothing import Smoothing
+from ppl_nbe.learning.ensemble.smoothing import POOLING, mixed, tune
 from ppl_nbe.learning.ensemble.targets import Marginals, targets_of
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.kernels.counts import TASK_ROWS, accumulate, add_slot_counts, training_tables
+from ppl_nbe.mixture.kernels.sparse import SparseRows
+from ppl_nbe.mixture.leaves.tables import smooth
+from ppl_nbe.runtime.jit import kernel
 
 _HELD_SHARE = 0.2
 _MOST_HELD = 200_000
-_MOST_CYCLES = 20
-_PLAIN_STEPS = 2  # Between tunings, which cost several steps each.
 _LEAST_ROWS = 0.05  # A component with less than this of one row is dropped.
-_LAST_STEPS = 2
 _CLEAR_GAIN = 0.1  # In nats a row. With less, chance decides which runs look better.
+_NEGLIGIBLE = 0.01  # Responsibilities that are left out of the counts.
+_MOST_CYCLES = 20
+_FEW_ROWS, _FEW_ROWS_A_STATE = 150, 4  # Under either, a row may be the only one of its kind.
+_MOST_BATCHES, _BATCH_ROWS = 8, 30  # Past three, a batch keeps that many rows for each component.
+_FEW_COLUMNS = 12  # With fewer, EM leaves a plateau slowly.
+
+Weighted = tuple[np.ndarray, np.ndarray]
+"""Positions among the distinct rows, and their weights."""
 
 
 class Member(NamedTuple):
-    """A mixture, the smoothing that it was found to need, and its gain over the marginals."""
+    """A mixture, the strengths of smoothing that it needs, and its gain over the marginals."""
 
     model: Components
-    smoothing: Smoothing
+    strengths: np.ndarray
     gain: float
 
 
-def run(
-    data: TrainingSet, size: int, annealed: bool, marginals: Marginals, rng: np.random.Generator
-) -> Member:
-    """Seed components from random rows, and run EM until a held-out fifth gains no more.
+class Schedule(NamedTuple):
+    """A run stops after `patience` cycles in a row that each gain less than `tolerance`.
 
-    Where many columns agree, a row's first component is nearly certain, and EM never moves it.
-    An `annealed` run starts with softened responsibilities, and sharpens them step by step.
+    Attributes:
+        steps: The batches in a cycle. Each cycle starts by tuning the smoothing.
+        least: The weight of rows under which a component is dropped.
     """
+
+    steps: int
+    patience: int
+    tolerance: float
+    least: float
+
+
+def run(data: TrainingSet, size: int, marginals: Marginals, rng: np.random.Generator) -> Member:
+    """Seed components from random rows, and run EM until a held-out fifth gains no more."""
     train, hold_out = data.split(min(math.ceil(_HELD_SHARE * len(data)), _MOST_HELD), rng)
-    _, seeds = train.split(min(size, len(train)), rng)
     # Soft seeds find broad structure, and sharp ones small groups. An average wants both.
-    model = seed(seeds, marginals, pull=rng.uniform(0.15, 0.85))
-    first = rng.uniform(0.2, 0.5) if annealed else 1.0
-    smoothing = Smoothing(np.ones((len(data.schema), 3)))
-    smoothing.strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
-    best, best_score, stalls = Member(model, smoothing, 0.0), -math.inf, 0
-    baseline = em.score(hold_out, marginals.model)
-    tolerance = marginals.negligible / 3
-    patience = 3 if marginals.width < 8 else 2  # With few columns, EM leaves a plateau slowly.
-    for cycle in range(_MOST_CYCLES):
-        sharpness = min(first + 0.1 * cycle, 1.0)
-        seen = _living(train, model, sharpness)
-        targets = targets_of(seen, marginals)
-        held, score = em.expect(
-            hold_out, em.maximize(train, seen, smoothing.prior(data.bounds, targets))
-        )
-        smoothing = smoothing.tuned(data.bounds, targets, seen.counts, held.counts, data.bounds)
-        prior = smoothing.prior(data.bounds, targets)
-        model = em.maximize(train, seen, prior)
-        stalls = 0 if score > best_score + tolerance or sharpness < 1 else stalls + 1
-        if score > best_score:
-            best, best_score = Member(model, smoothing, score - baseline), score
-        if stalls == patience:
-            break
-        for _ in range(_PLAIN_STEPS):
-            model = em.maximize(train, em.expect(train, model, sharpness)[0], prior)
-    return best
+    seeds = seed(train.sample(size, rng), marginals, pull=rng.uniform(0.15, 0.85))
+    strengths = np.ones((len(data.schema), 3))
+    strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
+    if len(train) < max(_FEW_ROWS, _FEW_ROWS_A_STATE * data.schema.sizes.max()):
+        batches, steps, patience = 2, 4, 2
+    else:
+        batches = min(max(len(train) // (_BATCH_ROWS * size), 3), _MOST_BATCHES)
+        steps, patience = 6, 1
+    patience += marginals.width < _FEW_COLUMNS
+    schedule = Schedule(steps, patience, marginals.negligible, _least(train))
+    rows = data.sparse, _dealt(train, batches, rng), hold_out.tally
+    weights, tables, strengths, gain = _fit(*rows, marginals, *seeds.tables, strengths, schedule)
+    return Member(Components.of_tables(weights, tables), strengths, gain)
 
 
 def successful(gains: list[float]) -> np.ndarray:
@@ -74,30 +85,158 @@ def successful(gains: list[float]) -> np.ndarray:
     return np.array(gains) >= (usual / 2 if usual > _CLEAR_GAIN else -np.inf)
 
 
-def finish(member: Member, data: TrainingSet, marginals: Marginals) -> Components:
-    """A few last steps, on all the rows that may enter the parameters."""
-    model = member.model
-    for _ in range(_LAST_STEPS):
-        seen = _living(data, model)
-        prior = member.smoothing.prior(data.bounds, targets_of(seen, marginals))
-        model = em.maximize(data, seen, prior)
-    return model
+def finish(member: Member, data: TrainingSet, marginals: Marginals) -> Member:
+    """A step of plain EM, on all the rows that may enter the parameters."""
+    model, strengths, gain = member
+    arrays = _plain_step(
+        data.sparse, data.tally, marginals, model.weights, *model.tables, strengths, _least(data)
+    )
+    return Member(Components.of_tables(*arrays), strengths, gain)
 
 
 def seed(rows: TrainingSet, marginals: Marginals, pull: float) -> Components:
     """A component on each row. In a numeric column it is a bell curve around the row's cell."""
     model = em.seed(rows, marginals.model, pull, spread=1)
-    codes = rows.distinct.codes[np.ix_(marginals.ranked, rows.members)]
-    slots = marginals.spans[:, :1] + codes
-    known = (codes >= 0) & (slots < marginals.spans[:, 1:])
-    means, variances = marginals.scores[slots] * known, np.where(known, 1 - pull, 1.0)
-    overall = marginals.probabilities[:, 0]
-    bell_curves(overall, marginals.spans, marginals.scores, means, variances, *model.tables, None)
+    if len(marginals.ranked):
+        codes = rows.distinct.codes.take(rows.members, 1)[marginals.ranked]
+        slots = marginals.spans[:, :1] + codes
+        known = (codes >= 0) & (slots < marginals.spans[:, 1:])
+        means, variances = marginals.scores[slots] * known, np.where(known, 1 - pull, 1.0)
+        ranks = marginals.probabilities[:, 0], marginals.spans, marginals.scores
+        bell_curves(*ranks, means, variances, *model.tables, None)
     return model
 
 
-def _living(data: TrainingSet, model: Components, sharpness: float = 1.0) -> em.Statistics:
-    """The E step, less the components that no row wants."""
-    statistics, _ = em.expect(data, model, sharpness)
-    living = statistics.totals >= _LEAST_ROWS * data.total_weight / len(data)
-    return statistics if living.all() else statistics.where(living)
+def _least(rows: TrainingSet) -> float:
+    return _LEAST_ROWS * rows.total_weight / len(rows)
+
+
+def _dealt(rows: TrainingSet, count: int, rng: np.random.Generator) -> Weighted:
+    """(count, rows a batch) arrays. A row with the weight of several is shared among as many."""
+    present, weights = rows.tally
+    copies = np.clip(weights * (len(rows) / rows.total_weight) + 0.5, 1, count).astype(int)
+    order = rng.permutation(len(present))
+    order = order.repeat(copies[order])
+    turns, places = np.divmod(np.arange(len(order)), count)
+    positions, shares = np.zeros((count, turns[-1] + 1), int), np.zeros((count, turns[-1] + 1))
+    positions[places, turns], shares[places, turns] = present[order], (weights / copies)[order]
+    return positions, shares
+
+
+@kernel
+def _fit(
+    rows: SparseRows,
+    batches: Weighted,
+    held: Weighted,
+    marginals: Marginals,
+    seeds: np.ndarray,
+    strengths: np.ndarray,
+    schedule: Schedule,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The weights, tables and strengths of the best cycle, and its gain over the marginals."""
+    bounds, weights, tables = marginals.bounds, np.full(seeds.shape[1], 1.0), seeds
+    columns = np.arange(len(bounds))
+    baseline = _expect(rows, held, np.full(1, 1.0), marginals.probabilities)[1]
+    older = _expect(rows, _batch(batches, np.intp(0)), weights, tables)[0]
+    newer = _expect(rows, _batch(batches, np.intp(1)), weights, tables)[0]
+    best, stalls, turn = (weights, tables, strengths, -np.inf), 0, 2
+    for _ in range(_MOST_CYCLES):
+        seen = _added(older, newer)
+        living = _living(seen, schedule.least)
+        older, newer, seen = _only(older, living), _only(newer, living), _only(seen, living)
+        targets = targets_of(seen[:-1], seen[-1], marginals)
+        weights, tables = _maximize(seen, bounds, mixed(targets, bounds, strengths), strengths)
+        held_counts, score = _expect(rows, held, weights, tables)
+        strengths = tune(strengths, targets, bounds, columns, seen[:-1], held_counts[:-1], POOLING)
+        toward, gain = mixed(targets, bounds, strengths), (score - baseline) / held[1].sum()
+        weights, tables = _maximize(seen, bounds, toward, strengths)
+        stalls = 0 if gain > best[3] + schedule.tolerance else stalls + 1
+        if gain > best[3]:
+            best = weights, tables, strengths, gain
+        if stalls == schedule.patience:
+            break
+        for step in range(schedule.steps):
+            if step:
+                weights, tables = _maximize(_added(older, newer), bounds, toward, strengths)
+            older, newer = newer, _expect(rows, _batch(batches, turn), weights, tables)[0]
+            turn += 1
+    return best
+
+
+@kernel
+def _plain_step(
+    rows: SparseRows,
+    chosen: Weighted,
+    marginals: Marginals,
+    weights: np.ndarray,
+    tables: np.ndarray,
+    strengths: np.ndarray,
+    least: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    seen = _expect(rows, chosen, weights, tables)[0]
+    seen = _only(seen, _living(seen, least))
+    toward = mixed(targets_of(seen[:-1], seen[-1], marginals), marginals.bounds, strengths)
+    return _maximize(seen, marginals.bounds, toward, strengths)
+
+
+@kernel
+def _expect(
+    rows: SparseRows, chosen: Weighted, weights: np.ndarray, tables: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The E step: the counts, and the summed log likelihood."""
+    laid_out = training_tables(rows, weights, tables, tables[:0], tables[:0])
+    counts, total = np.zeros((len(tables) + 1, len(weights))), 0.0
+    for first in range(0, len(chosen[0]), TASK_ROWS):
+        task = slice(first, first + TASK_ROWS)
+        changes, _, _, logs = accumulate(
+            laid_out, rows, chosen[0][task], chosen[1][task], _NEGLIGIBLE
+        )
+        add_slot_counts(rows, changes, counts)
+        total += logs
+    return counts, total
+
+
+@kernel
+def _maximize(
+    counts: np.ndarray, bounds: np.ndarray, toward: np.ndarray, strengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The M step: the weights and the tables."""
+    imagined = np.empty(len(strengths))
+    for column in range(len(strengths)):
+        imagined[column] = strengths[column].sum()
+    return counts[-1] / counts[-1].sum(), smooth(counts[:-1], bounds, toward, imagined)
+
+
+@kernel
+def _batch(batches: Weighted, turn: int) -> Weighted:
+    return batches[0][turn % len(batches[0])], batches[1][turn % len(batches[0])]
+
+
+@kernel
+def _added(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    result = np.empty(first.shape)
+    for slot in range(len(first)):
+        for c in range(first.shape[1]):
+            result[slot, c] = first[slot, c] + second[slot, c]
+    return result
+
+
+@kernel
+def _living(counts: np.ndarray, least: float) -> np.ndarray:
+    """The positions of the components that some row wants."""
+    living, found = np.empty(counts.shape[1], np.uint32), 0
+    for c in range(counts.shape[1]):
+        living[found] = c
+        found += counts[-1, c] >= least
+    return living[:found]
+
+
+@kernel
+def _only(counts: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    if len(chosen) == counts.shape[1]:
+        return counts
+    result = np.empty((len(counts), len(chosen)))
+    for slot in range(len(counts)):
+        for c in range(len(chosen)):
+            result[slot, c] = counts[slot, chosen[c]]
+    return result

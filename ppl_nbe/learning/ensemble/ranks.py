@@ -7,6 +7,7 @@ numbers, and the marginal itself is the one with mean 0 and variance 1.
 import numpy as np
 
 from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.simd import aligned_like, exp, load, store
 
 
 def rank_scores(overall: np.ndarray, spans: np.ndarray) -> np.ndarray:
@@ -39,6 +40,7 @@ def rank_moments(counts: np.ndarray, spans: np.ndarray, scores: np.ndarray) -> n
     return moments
 
 
+@kernel
 def bell_curves(
     overall: np.ndarray,
     spans: np.ndarray,
@@ -53,45 +55,32 @@ def bell_curves(
     With `weights`, the cells are then scaled so that the curves come nearer to adding up to
     `overall`.
     """
-    tilts = _log_tilts(spans, scores, means, variances)
-    _share_out(overall, spans, np.exp(tilts, out=tilts), tables, weights)
-
-
-@kernel
-def _log_tilts(
-    spans: np.ndarray, scores: np.ndarray, means: np.ndarray, variances: np.ndarray
-) -> np.ndarray:
-    tilts, row = np.empty(((spans[:, 1] - spans[:, 0]).sum(), means.shape[1]), np.float32), 0
+    size = tables.shape[1]
+    masses, curvatures = np.empty(size), np.empty(size)
     for g in range(len(spans)):
-        for z in scores[spans[g, 0] : spans[g, 1]]:
-            for c in range(means.shape[1]):
-                tilt = z * z / 2 - (z - means[g, c]) ** 2 / (2 * variances[g, c])
-                tilts[row, c] = min(max(tilt, -40.0), 40.0)
-            row += 1
-    return tilts
-
-
-@kernel
-def _share_out(
-    overall: np.ndarray,
-    spans: np.ndarray,
-    tilts: np.ndarray,
-    tables: np.ndarray,
-    weights: np.ndarray | None,
-) -> None:
-    masses, row = np.empty(tables.shape[1]), 0
-    for g in range(len(spans)):
-        curves, start = tables[spans[g, 0] : spans[g, 1]], spans[g, 0]
-        masses[:] = 0.0
+        start, curves = spans[g, 0], tables[spans[g, 0] : spans[g, 1]]
+        tilts = aligned_like(1, curves.size, np.empty(0, np.float32))
+        for c in range(size):
+            masses[c], curvatures[c] = 0.0, 0.5 / variances[g, c]
         for cell in range(len(curves)):
-            for c in range(len(masses)):
+            z, own = scores[start + cell], tilts[0, cell * size :]
+            for c in range(size):
+                own[c] = min(max(z * z / 2 - (z - means[g, c]) ** 2 * curvatures[c], -39.0), 39.0)
+        for line in range(0, curves.size, 16):
+            store(tilts, 0, line, exp(load(tilts, 0, line, 1)))
+        for cell in range(len(curves)):
+            own = tilts[0, cell * size :]
+            for c in range(size):
                 masses[c] += curves[cell, c]
-                curves[cell, c] = overall[start + cell] * tilts[row, c]
-            row += 1
+                curves[cell, c] = overall[start + cell] * own[c]
         _rescale(curves, masses)
         if weights is not None:
             for cell in range(len(curves)):
-                curves[cell] *= overall[start + cell] / (curves[cell] * weights).sum()
+                together = 0.0
+                for c in range(size):
+                    together += curves[cell, c] * weights[c]
+                for c in range(size):
+                    curves[cell, c] *= overall[start + cell] / together
             _rescale(curves, masses)
 
 

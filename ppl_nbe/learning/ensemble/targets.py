@@ -13,10 +13,11 @@ from ppl_nbe.learning import em
 from ppl_nbe.learning.ensemble.ranks import bell_curves, rank_moments, rank_scores
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.leaves.tables import normalized, smooth
+from ppl_nbe.mixture.leaves.tables import smooth
 from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.simd import aligned_like, load, store
 
-_MOST_CONFUSED_STATES = 64  # The work grows with the square of a column's states.
+_MOST_COOCCURRING = 64  # The work grows with the square of a column's states.
 _MEAN_ROWS, _VARIANCE_ROWS = 3.0, 4.0  # What the other components count for in a bell curve.
 
 
@@ -24,14 +25,14 @@ class Marginals(NamedTuple):
     """What is known of the columns before any run.
 
     Attributes:
-        model: The mixture of one component.
+        probabilities: (slots, 1) each column's own distribution.
         ranked: The columns that are numeric, and so ordered.
         spans: (ranked, 2) the slots of each one's values, without any for emptiness.
         scores: (slots,) the place of each of those slots on the column's rank scale.
         unranked: The slots of the other columns.
     """
 
-    model: Components
+    probabilities: np.ndarray
     bounds: np.ndarray
     ranked: np.ndarray
     spans: np.ndarray
@@ -40,17 +41,18 @@ class Marginals(NamedTuple):
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Marginals":
-        model, bounds = em.marginals(data), data.bounds
+        overall, bounds = em.marginals(data).tables.probabilities, data.bounds
         ranked = np.flatnonzero(data.schema.sizes == 0)
         blank = np.array([variable.has_missing for variable in data.schema.continuous], int)
         spans = np.column_stack([bounds[ranked], bounds[ranked + 1] - blank])
         unranked = np.flatnonzero(np.repeat(data.schema.sizes > 0, np.diff(bounds)))
-        scores = rank_scores(model.tables.probabilities[:, 0], spans)
-        return cls(model, bounds, ranked, spans, scores, np.r_[unranked, spans[blank > 0, 1]])
+        scores = rank_scores(overall[:, 0], spans)
+        return cls(overall, bounds, ranked, spans, scores, np.r_[unranked, spans[blank > 0, 1]])
 
     @property
-    def probabilities(self) -> np.ndarray:
-        return self.model.tables.probabilities
+    def model(self) -> Components:
+        """The mixture of one component."""
+        return Components.of_tables(np.ones(1), self.probabilities)
 
     @property
     def width(self) -> float:
@@ -70,98 +72,162 @@ class Marginals(NamedTuple):
         return 0.002 * math.sqrt(self.width)
 
 
-def targets_of(statistics: em.Statistics, marginals: Marginals) -> tuple[np.ndarray, ...]:
+@kernel
+def targets_of(
+    counts: np.ndarray, totals: np.ndarray, marginals: Marginals
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The three tables that a component is pulled toward."""
-    neighbours = confused(statistics.counts, marginals.bounds, marginals.probabilities)
-    return marginals.probabilities, regressed(statistics, marginals), neighbours
+    neighbours = cooccurring(counts, marginals.bounds, marginals.probabilities)
+    return marginals.probabilities, regressed(counts, totals, marginals), neighbours
 
 
-def regressed(statistics: em.Statistics, marginals: Marginals) -> np.ndarray:
+@kernel
+def regressed(counts: np.ndarray, totals: np.ndarray, marginals: Marginals) -> np.ndarray:
     """Each component as the others predict it.
 
     A numeric column takes part by its mean on the rank scale, and comes back as a bell curve.
     """
-    counts, bounds, overall = statistics.counts, marginals.bounds, marginals.probabilities
+    overall, bounds, _, spans, scores, unranked = marginals
+    size, free = len(totals), len(unranked)
     own = smooth(counts, bounds, overall, np.full(len(bounds), 0.1))
-    rows, means, scatter = rank_moments(counts, marginals.spans, marginals.scores)
-    center = overall[marginals.unranked]
-    gaps = np.vstack([own[marginals.unranked] - center, means * rows / (rows + 0.1)])
-    predicted = as_others_predict(
-        gaps, np.vstack([center, np.ones((len(means), 1))]), statistics.totals
-    )
+    moments = rank_moments(counts, spans, scores)
+    rows, means = moments[0], moments[1]
+    gaps, noise = np.empty((free + len(spans), size)), np.full((free + len(spans), 1), 1.0)
+    for i, slot in enumerate(unranked):
+        noise[i, 0] = center = overall[slot, 0]
+        for c in range(size):
+            gaps[i, c] = own[slot, c] - center
+    for g in range(len(spans)):
+        for c in range(size):
+            gaps[free + g, c] = means[g, c] * rows[g, c] / (rows[g, c] + 0.1)
 
-    own[marginals.unranked] = np.maximum(center + predicted[: len(center)], 0.02 * center)
-    if len(means):
-        means = (rows * means + _MEAN_ROWS * predicted[len(center) :]) / (rows + _MEAN_ROWS)
-        ranks = marginals.spans, marginals.scores
-        bell_curves(overall[:, 0], *ranks, means, _variances(rows, scatter), own, statistics.totals)
-    return normalized(own, bounds)
+    predicted = as_others_predict(gaps, noise, totals)
+    for i, slot in enumerate(unranked):
+        center = overall[slot, 0]
+        for c in range(size):
+            own[slot, c] = max(center + predicted[i, c], 0.02 * center)
+    for g in range(len(spans)):
+        for c in range(size):
+            pulled = rows[g, c] * means[g, c] + _MEAN_ROWS * predicted[free + g, c]
+            means[g, c] = pulled / (rows[g, c] + _MEAN_ROWS)
+    variances = _variances(rows, moments[2])
+    bell_curves(overall.reshape(-1), spans, scores, means, variances, own, totals)
+    return smooth(own, bounds, own, np.zeros(len(bounds)))
 
 
+@kernel
 def as_others_predict(gaps: np.ndarray, variances: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Each component's column of `gaps` as a weighted sum of the others', by ridge regression.
 
     U is the gaps, scaled so that sampling noise has variance one. With P = (UᵀU + λI)⁻¹, column c's
-    residual on all the others is (UP)_c / P_cc, so one factorisation serves every component.
+    residual on all the others is (UP)_c / P_cc, so one inverse serves every component. UP is also
+    (UUᵀ + λI)⁻¹ U, so the smaller of the two matrices is inverted.
     """
-    scale = np.sqrt(rows).astype(np.float32) / np.sqrt(variances).astype(np.float32)
-    departures = gaps.astype(np.float32) * scale
-    ridge = float(len(departures) + 0.1 * rows.sum())
-    residuals = _times_precision(departures, ridge)
-    precisions = (1 - np.einsum("sc,sc->c", departures, residuals)) / ridge
-    return (departures - residuals / np.maximum(precisions, 1e-4 / ridge)) / scale
+    (slots, size), roots = gaps.shape, np.sqrt(rows)
+    u, ridge = np.empty(gaps.shape, np.float32), slots + 0.1 * rows.sum()
+    for slot in range(slots):
+        scale = 1 / np.sqrt(variances[slot, 0])
+        for c in range(size):
+            u[slot, c] = gaps[slot, c] * roots[c] * scale
+    if slots < size:
+        residuals = np.dot(_ridge_inverse(np.dot(u, u.T), ridge), u)
+    else:
+        residuals = np.dot(u, _ridge_inverse(np.dot(u.T, u), ridge))
 
-
-def _variances(rows: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-    """Each component's predictive variance, pulled toward that of the usual component."""
-    freedom = np.maximum(rows - 1, 0)
-    usual = (scatter.sum(axis=1, keepdims=True) + 1) / (freedom.sum(axis=1, keepdims=True) + 1)
-    return (scatter + _VARIANCE_ROWS * usual) / (freedom + _VARIANCE_ROWS) * (1 + 1 / (rows + 1))
-
-
-def _times_precision(u: np.ndarray, ridge: float) -> np.ndarray:
-    """U (UᵀU + λI)⁻¹, which equals (UUᵀ + λI)⁻¹ U: by whichever inverse is smaller."""
-    wide = u.shape[0] < u.shape[1]
-    gram = u @ u.T if wide else u.T @ u
-    gram[np.diag_indices_from(gram)] += ridge
-    return np.linalg.inv(gram) @ u if wide else u @ np.linalg.inv(gram)
+    factors, predicted = np.full(size, 1.0), np.empty(gaps.shape)
+    for slot in range(slots):
+        for c in range(size):
+            factors[c] -= u[slot, c] * residuals[slot, c]
+    for c in range(size):
+        factors[c] = ridge / max(factors[c], 1e-4) / roots[c]
+    for slot in range(slots):
+        scale = np.sqrt(variances[slot, 0])
+        for c in range(size):
+            predicted[slot, c] = gaps[slot, c] - residuals[slot, c] * factors[c] * scale
+    return predicted
 
 
 @kernel
-def confused(counts: np.ndarray, bounds: np.ndarray, marginals: np.ndarray) -> np.ndarray:
+def _ridge_inverse(gram: np.ndarray, ridge: float) -> np.ndarray:
+    """(gram + ridge I)⁻¹ in place of a float32 `gram`, by Gauss-Jordan elimination.
+
+    The ridge makes pivoting needless, and at these sizes LAPACK's inverse is several times slower.
+    """
+    size = len(gram)
+    work, lines = aligned_like(size, size, gram), range(0, size, 16)
+    for i in range(size):
+        for j in range(size):
+            work[i, j] = gram[i, j]
+        work[i, i] += ridge
+    for pivot in range(size):
+        scale, work[pivot, pivot] = 1 / work[pivot, pivot], 1.0
+        for j in lines:
+            store(work, pivot, j, load(work, pivot, j, 1) * scale)
+        for i in range(size):
+            if i != pivot:
+                factor = work[i, pivot]
+                for j in lines:
+                    store(work, i, j, load(work, i, j, 1) - load(work, pivot, j, 1) * factor)
+                work[i, pivot] = -factor * scale
+    for i in range(size):
+        for j in range(size):
+            gram[i, j] = work[i, j]
+    return gram
+
+
+@kernel
+def _variances(rows: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """Each component's predictive variance, pulled toward that of the usual component."""
+    variances = np.empty(rows.shape)
+    for g in range(len(rows)):
+        all_scatter = all_freedom = 1.0
+        for c in range(rows.shape[1]):
+            all_scatter += scatter[g, c]
+            all_freedom += max(rows[g, c] - 1, 0.0)
+        for c in range(rows.shape[1]):
+            pulled = scatter[g, c] + _VARIANCE_ROWS * all_scatter / all_freedom
+            freedom = max(rows[g, c] - 1, 0.0) + _VARIANCE_ROWS
+            variances[g, c] = pulled / freedom * (1 + 1 / (rows[g, c] + 1))
+    return variances
+
+
+@kernel
+def cooccurring(counts: np.ndarray, bounds: np.ndarray, marginals: np.ndarray) -> np.ndarray:
     """(slots, components): the states that tend to share a component with those it has seen.
 
-    Within a column, together[v, w] counts how often a row in state v has a fellow row in state w,
+    Within a column, together[w, v] counts how often a row in state v has a fellow row in state w,
     over all components. Neighbouring bins of a measurement find each other this way.
     """
     size = counts.shape[1]
-    result, shares = np.zeros(counts.shape), np.empty(size)
-    together = np.empty(_MOST_CONFUSED_STATES)
+    result, shares = np.empty(counts.shape), np.empty(size)
+    work = np.empty((_MOST_COOCCURRING, size))
     for column in range(len(bounds) - 1):
         first, states = bounds[column], bounds[column + 1] - bounds[column]
-        slots = range(first, first + states)
-        for c in range(size):
-            shares[c] = 0.01
-        for v in slots:
+        own, overall = counts[first : first + states], marginals[first : first + states]
+        if states > _MOST_COOCCURRING:
+            for v in range(states):
+                result[first + v] = overall[v, 0]
+            continue
+        shares[:] = 0.01
+        for v in range(states):
             for c in range(size):
-                shares[c] += counts[v, c]
+                shares[c] += own[v, c]
         for c in range(size):
             shares[c] = 1 / shares[c]
-        for v in slots:
-            if states > _MOST_CONFUSED_STATES:
-                for c in range(size):
-                    result[v, c] = marginals[v, 0]
-                continue
-            total = 0.0
-            for w in slots:
-                pairs = marginals[w, 0]
-                for c in range(size):
-                    fellows = max(counts[w, c] - (v == w), 0.0)
-                    pairs += counts[v, c] * fellows * min(shares[c], 1.0)
-                together[w - first] = pairs
-                total += pairs
-            for w in slots:
-                chance = together[w - first] / total
-                for c in range(size):
-                    result[w, c] += chance * (counts[v, c] + 0.01 * marginals[v, 0]) * shares[c]
+        for v in range(states):
+            for c in range(size):
+                work[v, c] = own[v, c] * min(shares[c], 1.0)
+        together = np.dot(own, work[:states].T)
+        for v in range(states):
+            itself, pairs = 0.0, 0.0  # A row is not its own fellow.
+            for c in range(size):
+                itself += work[v, c] * max(own[v, c] - 1, 0.0)
+                work[v, c] = (own[v, c] + 0.01 * overall[v, 0]) * shares[c]
+            together[v, v] = itself
+            for w in range(states):
+                together[w, v] += overall[w, 0]
+                pairs += together[w, v]
+            for w in range(states):
+                together[w, v] /= pairs
+        np.dot(together, work[:states], result[first : first + states])
     return result

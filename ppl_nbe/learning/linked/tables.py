@@ -13,7 +13,7 @@ iterative scaling, a round in each M step. Every pull is tuned on hold-out rows,
 import numpy as np
 
 from ppl_nbe.learning.ensemble.smoothing import Smoothing
-from ppl_nbe.learning.ensemble.targets import Marginals, as_others_predict, confused
+from ppl_nbe.learning.ensemble.targets import Marginals, as_others_predict, cooccurring
 from ppl_nbe.learning.linked.layers import layers_of
 from ppl_nbe.learning.linked.regression import Regressions
 from ppl_nbe.mixture.leaves.tables import normalized, smooth
@@ -100,7 +100,7 @@ class Tabulator:
             centers,
             normalized(regressed, bounds),
             self._nearby(centers, counts, bounds, self._decays),
-            confused(counts, bounds, marginals.probabilities),
+            cooccurring(counts, bounds, marginals.probabilities),
         )
         if held is not None:
             held = _as_if_seen(*without_leanings(held), centers)

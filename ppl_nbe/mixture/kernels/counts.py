@@ -1,61 +1,84 @@
 """The E step: expected counts, gathered a block of rows at a time."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ppl_nbe.mixture.kernels.posterior import LogTables, fill_posteriors
+from ppl_nbe.mixture.kernels.posterior import LogTables, difference_terms, fill_posteriors
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
 from ppl_nbe.runtime.jit import borrowing, kernel
-from ppl_nbe.runtime.simd import LINE_BYTES, any_above, load, store
+from ppl_nbe.runtime.simd import LINE_BYTES, aligned_like, any_above, load, log, maximum, store
 
 BLOCK = 128
 """Rows whose responsibilities are held at once."""
 
-# A cache line of responsibilities that are all below this is left out of the counts.
-_NEGLIGIBLE = 1e-7
+TASK_ROWS = 4096
+"""The most rows to `accumulate` at once, since its sums are float32."""
+
+# No cell is less likely than e to this power. Its term can then be added and taken away again in
+# float32, even with no smoothing.
+_LOG_FLOOR = -60.0
 
 
-class Sums(NamedTuple):
-    """Weighted sums of responsibilities, laid out like `LogTables`.
-
-    Attributes:
-        changes: Over the rows that have each kind of change; last, over all rows.
-        shortfalls: Of (mean − x), for each continuous variable.
-        squares: Of (mean − x)².
-    """
-
-    changes: np.ndarray
-    shortfalls: np.ndarray
-    squares: np.ndarray
+@kernel
+def training_tables(
+    rows: SparseRows,
+    weights: np.ndarray,
+    probabilities: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+) -> LogTables:
+    """A mixture's arrays laid out for the E step, in the precision of `rows.values`."""
+    (slots, size), gaussians, like = probabilities.shape, len(means), rows.values
+    logs = aligned_like(slots + gaussians + 1, size, like)
+    terms = aligned_like(len(rows.added) + 1, size, like)
+    centers, scales = aligned_like(gaussians, size, like), aligned_like(gaussians, size, like)
+    for slot in range(slots):
+        for c in range(size):
+            logs[slot, c] = probabilities[slot, c]
+    for g in range(gaussians):
+        for c in range(size):
+            centers[g, c], scales[g, c] = means[g, c], 1 / np.sqrt(2 * variances[g, c])
+            logs[slots + g, c] = scales[g, c] / np.sqrt(np.pi)
+    for c in range(size):
+        logs[-1, c] = weights[c]
+    for row in range(len(logs)):
+        for c in range(0, size, LINE_BYTES // logs.itemsize):
+            store(logs, row, c, log(maximum(load(logs, row, c, 1), 1e-37)))
+    for c in range(logs.shape[1]):
+        if c >= size or weights[c] == 0:
+            logs[-1, c] = -np.inf
+    difference_terms(rows, logs, _LOG_FLOOR, terms)
+    return LogTables(terms, centers, scales, size)
 
 
 @kernel
 def accumulate(
-    tables: LogTables,
-    rows: SparseRows,
-    chosen: np.ndarray,
-    weights: np.ndarray,
-    responsibilities: np.ndarray,
-    log_likelihoods: np.ndarray,
-    sums: Sums,
-) -> None:
-    """Add the `chosen` rows to `sums`, and write their log likelihoods.
+    tables: LogTables, rows: SparseRows, chosen: np.ndarray, weights: np.ndarray, negligible: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Sum over the `chosen` rows, each counted by its weight and its responsibilities.
 
-    `weights` and `log_likelihoods` run along `chosen`. `responsibilities` is scratch space for
-    `BLOCK` rows.
+    A cache line of responsibilities that are all below `negligible` is left out.
+
+    Returns:
+        Laid out like `LogTables`: the rows that have each kind of change, and last all rows; the
+        sums of (mean − x) for each continuous variable; and those of its square. Then the weighted
+        sum of the rows' log likelihoods.
     """
     starts, changes, values = rows.starts, rows.changes, rows.values
-    counts, shortfalls, squares = sums
-    active = np.empty(BLOCK, np.int64)
+    counts = aligned_like(len(tables.terms), tables.size, values)
+    shortfalls = aligned_like(len(tables.means), tables.size, values)
+    squares = aligned_like(len(tables.means), tables.size, values)
+    responsibilities = aligned_like(min(BLOCK, len(chosen)), tables.size, values)
+    active, log_likelihoods, total = np.empty(BLOCK, np.int64), np.empty(BLOCK), 0.0
     for first in range(0, len(chosen), BLOCK):
         block = chosen[first : first + BLOCK]
-        fill_posteriors(tables, rows, block, responsibilities, log_likelihoods[first:])
+        fill_posteriors(tables, rows, block, responsibilities, log_likelihoods)
+        for i in range(len(block)):
+            total += weights[first + i] * log_likelihoods[i]
         for c in range(0, tables.size, LINE_BYTES // counts.itemsize):
             found = 0
             for i in range(len(block)):
                 active[found] = i
-                found += any_above(load(responsibilities, i, c, 1), _NEGLIGIBLE)
+                found += any_above(load(responsibilities, i, c, 1), negligible)
             mass = load(counts, len(counts) - 1, c, 1)
             for i in active[:found]:
                 row = block[i]
@@ -72,11 +95,12 @@ def accumulate(
                         store(shortfalls, g, c, load(shortfalls, g, c, 1) + weighted)
                         store(squares, g, c, load(squares, g, c, 1) + weighted * gap)
             store(counts, len(counts) - 1, c, mass)
+    return counts, shortfalls, squares, total
 
 
 @borrowing
 def add_slot_counts(rows: SparseRows, changes: np.ndarray, counts: np.ndarray) -> None:
-    """Add `Sums.changes` to `counts`, laid out like `log_terms`: the last row is the total.
+    """Add the changes from `accumulate` to `counts`, which is laid out like `log_terms`.
 
     A typical slot was in every row that did not replace it.
     """

@@ -63,7 +63,7 @@ def tabulate(rows: SparseRows, logs: np.ndarray, leaves: Gaussians, floor: float
     tables = LogTables(
         memory[:split], memory[split : split + gaussians], memory[split + gaussians :], size
     )
-    _difference_terms(rows, logs, logs.dtype.type(floor), tables.terms)
+    difference_terms(rows, logs, logs.dtype.type(floor), tables.terms)
     if gaussians:
         tables.means[:, :size] = means
         tables.scales[:, :size] = (2 * variances) ** -0.5
@@ -71,7 +71,8 @@ def tabulate(rows: SparseRows, logs: np.ndarray, leaves: Gaussians, floor: float
 
 
 @borrowing
-def _difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: np.ndarray) -> None:
+def difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: np.ndarray) -> None:
+    """Turn zeros into `LogTables.terms`, from `log_terms`."""
     columns = range(0, logs.shape[1], LINE_BYTES // logs.itemsize)
     typical = len(terms) - 1
     for c in columns:

@@ -83,9 +83,12 @@ class Gaussians(NamedTuple):
         means = average(self.means)
         return Gaussians(means, average(self.variances + (self.means - means.take(labels, 1)) ** 2))
 
-    def entropies(self) -> np.ndarray:
-        """Up to a constant."""
-        return np.log(self.variances).sum(axis=0) / 2
+    def entropy_gains(self, left: np.ndarray, right: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """For each pair: the entropy of its average, with `shares` of the left, less their own."""
+        p, q, rest = self.variances[:, left], self.variances[:, right], 1 - shares
+        apart = (self.means[:, left] - self.means[:, right]) ** 2
+        pooled = shares * p + rest * q + shares * rest * apart
+        return (shares * np.log(pooled / p) + rest * np.log(pooled / q)).sum(axis=0) / 2
 
     def coordinates(self, weights: np.ndarray) -> np.ndarray:
         """Rows in which a small squared distance is half a Kullback-Leibler divergence."""

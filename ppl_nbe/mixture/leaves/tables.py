@@ -10,6 +10,7 @@ from ppl_nbe.mixture.leaves.leaf import Leaf, Trait
 from ppl_nbe.queries.query import Evidence
 from ppl_nbe.runtime.draws import draw_codes
 from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.simd import aligned_like, load, log, store
 
 
 class Tables(NamedTuple):
@@ -47,13 +48,13 @@ class Tables(NamedTuple):
     def pooled(self, average: Callable[[np.ndarray], np.ndarray], labels: np.ndarray) -> "Tables":
         return Tables(average(self.probabilities))
 
-    def entropies(self) -> np.ndarray:
-        logs = np.log(np.maximum(self.probabilities, 1e-300))
-        return -np.einsum("sc,sc->c", self.probabilities, logs)
+    def entropy_gains(self, left: np.ndarray, right: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """For each pair: the entropy of its average, with `shares` of the left, less their own."""
+        return _jensen_shannon(np.ascontiguousarray(self.probabilities), left, right, shares)
 
     def coordinates(self, weights: np.ndarray) -> np.ndarray:
         """Rows in which a small squared distance is half a Kullback-Leibler divergence."""
-        return np.sqrt(self.probabilities)
+        return np.sqrt(self.probabilities, dtype=np.float32)
 
     def divergences(self, whole: "Tables", bounds: np.ndarray) -> np.ndarray:
         """(variables, components): the Kullback-Leibler divergence from one other component."""
@@ -101,6 +102,26 @@ def divergence_terms(within: np.ndarray, overall: np.ndarray) -> np.ndarray:
 def normalized(tables: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """The tables, scaled so that each distribution sums to one."""
     return smooth(tables, bounds, tables, np.zeros(len(bounds)))
+
+
+@kernel
+def _jensen_shannon(
+    tables: np.ndarray, left: np.ndarray, right: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Σ_slots s p log(p / m) + (1 − s) q log(q / m), where m = s p + (1 − s) q, for each pair."""
+    work = aligned_like(4, len(left), np.empty(0, np.float32))  # p, q, s and the sum.
+    for pair in range(len(left)):
+        work[2, pair] = shares[pair]
+    for row in tables:
+        for pair in range(len(left)):
+            work[0, pair], work[1, pair] = row[np.uint64(left[pair])], row[np.uint64(right[pair])]
+        for line in range(0, len(left), 16):
+            p, q = load(work, 0, line, 1) + 1e-18, load(work, 1, line, 1) + 1e-18
+            from_p, from_q = p * load(work, 2, line, 1), q - q * load(work, 2, line, 1)
+            mean = from_p + from_q + 1e-30
+            terms = from_p * log(p / mean) + from_q * log(q / mean)
+            store(work, 3, line, load(work, 3, line, 1) + terms)
+    return work[3, : len(left)]
 
 
 @kernel

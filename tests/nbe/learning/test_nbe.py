@@ -10,7 +10,7 @@ from sklearn.datasets import load_wine
 import ppl_nbe as nbe
 from ppl_nbe.learning import em
 from ppl_nbe.learning import nbe as recipe
-from ppl_nbe.learning.ensemble.targets import Marginals, confused, regressed
+from ppl_nbe.learning.ensemble.targets import Marginals, cooccurring, regressed
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
 from ppl_nbe_experiments.datasets.catalogue import find_entry, load_folds
@@ -146,12 +146,13 @@ def test_the_regressed_target_is_ridge_regression_on_the_other_components():
             others.T @ others + ridge * np.eye(size - 1), others.T @ u[:, 0]
         )
         expected = overall[:, 0] + fitted / scale[:, 0]
-        assert regressed(statistics, marginals)[:, 0] == pytest.approx(expected, abs=1e-4)
+        found = regressed(statistics.counts, statistics.totals, marginals)
+        assert found[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_states_that_share_components_lend_to_each_other():
     counts = np.array([[9.0, 9, 0, 0, 1], [9, 9, 0, 0, 0], [0, 0, 9, 9, 0], [0, 0, 9, 9, 0]])
-    target = confused(counts, np.array([0, 4]), np.full((4, 1), 0.25))
+    target = cooccurring(counts, np.array([0, 4]), np.full((4, 1), 0.25))
     assert target.sum(axis=0) == pytest.approx(1)
     assert target[1, 4] > 10 * target[2, 4]
 

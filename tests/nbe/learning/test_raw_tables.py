@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import ppl_nbe as nbe
+from ppl_nbe.learning.lopsided import capped
 from ppl_nbe_experiments import find_entry, load_folds
 from small_problems import pair
 
@@ -13,10 +14,11 @@ LEARNERS = ["NBE", "TreeMixture"]
 GAUSSIAN = [nbe.NBE.paper(random_state=0), nbe.NaiveBayesMixture(random_state=0)]
 
 
-@pytest.fixture(params=LEARNERS)
+@pytest.fixture(scope="module", params=LEARNERS)
 def fit(request):
-    def fit(table, seed=0, **settings):
-        return getattr(nbe, request.param)(random_state=seed, **settings).fit(table)
+    def fit(table, seed=0, sample_weight=None, **settings):
+        learner = getattr(nbe, request.param)(random_state=seed, **settings)
+        return learner.fit(table, sample_weight=sample_weight)
 
     return fit
 
@@ -97,8 +99,12 @@ def counts():
     )
 
 
-def test_ranges_and_values_have_the_rows_shares(fit, counts):
-    model = fit(counts)
+@pytest.fixture(scope="module")
+def model(fit, counts):
+    return fit(counts)
+
+
+def test_ranges_and_values_have_the_rows_shares(model, counts):
     for given, inside in [
         ({"visits": (1, 2)}, counts.visits.between(1, 2)),
         ({"visits": (2, 2)}, counts.visits == 2),
@@ -112,9 +118,9 @@ def test_ranges_and_values_have_the_rows_shares(fit, counts):
     assert model.probability({"spent": (0, None), "score": (None, 100)}) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("model", GAUSSIAN)
-def test_gaussians_share_the_rules_for_ranges_and_samples(model, counts):
-    model.fit(counts)
+@pytest.mark.parametrize("learner", GAUSSIAN)
+def test_gaussians_share_the_rules_for_ranges_and_samples(learner, counts):
+    model = learner.fit(counts)
     each = [model.probability({"visits": visits}) for visits in range(200)]
     assert sum(each) == pytest.approx(1)
     assert model.probability({"visits": (1, 2)}) == pytest.approx(each[1] + each[2])
@@ -127,8 +133,7 @@ def test_gaussians_share_the_rules_for_ranges_and_samples(model, counts):
     assert (rows.spent.min(), rows.score.max()) == (0, 100)
 
 
-def test_samples_and_imputations_are_values_that_the_column_could_hold(fit, counts):
-    model = fit(counts)
+def test_samples_and_imputations_are_values_that_the_column_could_hold(model, counts):
     gappy = counts.mask(np.random.default_rng(0).random(counts.shape) < 0.3)
     drawn = model.sample(5_000, seed=0)
     for rows in drawn, model.impute(gappy), model.impute(gappy, draw=True, seed=0):
@@ -150,8 +155,7 @@ def test_adult(fit, data_folder):
     assert (numbers["capital-gain"] == 0).mean() == pytest.approx(0.92, abs=0.02)
 
 
-def test_a_value_past_the_range_scores_less_the_further_it_is(fit, counts):
-    model = fit(counts)
+def test_a_value_past_the_range_scores_less_the_further_it_is(model, counts):
     scores = model.score_samples(counts.iloc[[0] * 4].assign(spent=[3e3, 1e6, 1e9, 1e200]))
     assert np.isfinite(scores).all()
     assert (np.diff(scores) < 0).all()
@@ -254,12 +258,42 @@ def test_training_rows_are_hard_to_tell_from_others(fit, data_folder, name):
     assert copies <= 0.15
 
 
-def test_lopsided_weights_are_named_and_raise_no_false_alarms(fit):
+def copied_column(rows, rng):
+    """`b` copies `a`, which has six states, in 95% of the rows."""
+    table = pd.DataFrame(rng.integers(6, size=(rows, 4)), columns=list("abcd"))
+    return table.assign(b=table.a.where(rng.random(rows) < 0.94, table.b))
+
+
+@pytest.mark.parametrize("spread", [2, 5])
+def test_lopsided_weights_keep_links_and_raise_no_false_alarms(fit, spread):
     rng = np.random.default_rng(1)
-    table, weights = pd.DataFrame(rng.integers(3, size=(1_000, 5))), rng.lognormal(0, 2, 1_000)
+    table, weights = copied_column(1_000, rng), rng.lognormal(0, spread, 1_000)
     with pytest.warns(nbe.DataWarning, match="a few rows have most of the weight"):
-        model = fit(table[:50]).fit(table, sample_weight=weights)
+        model = fit(table, sample_weight=weights)
+    assert min(model.query("b", {"a": state})[state] for state in range(6)) > 0.8
     assert not model.check(table, sample_weight=weights).off.any()
+
+
+def test_a_few_heavy_rows_of_one_kind_keep_their_share(fit):
+    rng = np.random.default_rng(0)
+    table = copied_column(1_000, rng).assign(rural=np.arange(1_000) < 12)
+    table["miles"] = (rng.lognormal(1, 0.3, 1_000) * np.where(table.rural, 10, 1)).round(1)
+    weights = np.where(table.rural, 330.5, 1.0)
+    with pytest.warns(nbe.DataWarning, match="say only as much as 19 equal ones"):
+        model = fit(table, sample_weight=weights)
+    assert model.probability({"rural": True}) == pytest.approx(0.8, abs=0.01)
+    assert model.probability({"miles": (10, None)}) == pytest.approx(0.8, abs=0.1)
+    assert min(model.query("b", {"a": s, "rural": False})[s] for s in range(6)) > 0.8
+
+
+@pytest.mark.parametrize("rows", [30, 1_000, 20_000])
+def test_capping_leaves_the_ratios_of_the_lighter_rows(rows):
+    weights = np.r_[1e9, np.random.default_rng(0).lognormal(0, 3, rows - 1)]
+    found = capped(weights)
+    assert (found.mean(), found.max()) == pytest.approx((1, max(5, rows / 1_000)))
+    ratios = (found / weights)[found < found.max()]
+    assert ratios == pytest.approx(ratios[0])
+    assert capped(found) is found
 
 
 def test_a_threshold_on_a_numeric_column_is_kept_sharp(fit):
