@@ -15,7 +15,7 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe_experiments.datasets.problems import SAMPLES, Problem, Subject, make_problem
 from ppl_nbe_experiments.harness import references
-from ppl_nbe_experiments.harness.contestants import OWN, Contestant, exact_engine
+from ppl_nbe_experiments.harness.contestants import OWN, Contestant, exact_on
 from ppl_nbe_experiments.harness.learners import known, learn, make_learner
 from ppl_nbe_experiments.harness.measuring import Bench, Budget, Trials, listed
 from ppl_nbe_experiments.harness.provenance import code_digest, engine_digest
@@ -201,7 +201,7 @@ class _Planner:
             cell, budget = asked[id(exact)], self._plan.budget_of(exact)
         else:
             budget = self._widest(model)
-            exact = Contestant(f"exact inference on {model}", exact_engine, model, reference=True)
+            exact = exact_on(model, f"exact inference on {model}")
             added.append(cell := self._ask(exact, budget, without))
             cell.gives = "reference"
         cell.reference = EXACT

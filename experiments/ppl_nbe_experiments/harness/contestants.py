@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe.errors import InputError, listing
@@ -87,14 +89,23 @@ def exact_engine(model: Any) -> Any:
     return model.engine if hasattr(model, "engine") else bn.Exact(model)
 
 
+def _independent_engine(network: Any) -> Any:
+    """A network with no arcs is a mixture of one component, whose engine has the least to do."""
+    if network.edges:
+        raise InputError("the engine 'marginal' takes a network with no arcs; use 'exact'")
+    marginals = np.concatenate([table.probabilities for table in network.conditionals])
+    return nbe.Mixture(network.schema, np.ones(1), marginals[:, None]).engine
+
+
+def exact_on(model: str, name: str) -> Contestant:
+    """Exact inference on a learner's model, which the other engines on it are held against."""
+    return Contestant(name, exact_engine, model, reference=True)
+
+
 def _paper_gibbs(setting: str, row_share: float = 1.0) -> Callable[[str], Contestant]:
     return lambda name: Contestant(
         name, bn.Gibbs.paper, options={"setting": setting}, row_share=row_share
     )
-
-
-def _exact_on(model: str) -> Callable[[str], Contestant]:
-    return lambda name: Contestant(name, exact_engine, model, reference=True)
 
 
 _DRAWS = ("draws", (10, 100, 1_000, 10_000))
@@ -103,9 +114,9 @@ _MORE_DRAWS = ("draws", (100, 1_000, 10_000, 100_000))
 # Each entry is a function, so that only the engines in use are imported. Each also has a colour and
 # a line of legend in report/glossary.py.
 _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
-    "nbe": _exact_on("nbe"),
-    "nbe-paper": _exact_on("nbe-paper"),
-    "tree-mixture": _exact_on("tree-mixture"),
+    "nbe": partial(exact_on, "nbe"),
+    "nbe-paper": partial(exact_on, "nbe-paper"),
+    "tree-mixture": partial(exact_on, "tree-mixture"),
     "pyro": lambda name: Contestant(name, nbe.PyroEnumeration, "nbe"),
     "exact": lambda name: Contestant(name, bn.Exact, reference=True),
     "bp": lambda name: Contestant(name, bn.LoopyBP, dial=("max_iterations", (1, 2, 4, 16, 64))),
@@ -121,7 +132,7 @@ _BUILT_IN: dict[str, Callable[[str], Contestant]] = {
     "annealing": lambda name: Contestant(name, bn.AnnealedSampling, dial=("rungs", (10, 100))),
     "toulbar2": lambda name: Contestant(name, bn.Toulbar2),
     "auto": lambda name: Contestant(name, bn.Auto),
-    "marginal": _exact_on("marginal"),
+    "marginal": lambda name: Contestant(name, _independent_engine, "marginal", reference=True),
 }
 ENGINE_NAMES = tuple(_BUILT_IN)
 

@@ -20,6 +20,7 @@ from ppl_nbe_experiments.harness.contestants import (
     OWN,
     Contestant,
     built_in,
+    exact_on,
 )
 from ppl_nbe_experiments.harness.learners import make_learner
 from ppl_nbe_experiments.harness.measuring import Budget
@@ -169,7 +170,7 @@ class Study(_Section):
         if use in offered:
             base = offered[use]
         elif use in self.learners and use not in ENGINE_NAMES:
-            base = replace(built_in("marginal"), model=use, about=f"Exact answers from {use}")
+            base = replace(exact_on(use, name), about=f"Exact answers from {use}")
         else:
             base = built_in(use)
         known = [option for option in base.option_names() if option != "seed"]
