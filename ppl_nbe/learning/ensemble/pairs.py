@@ -25,7 +25,7 @@ _MET = 0.1  # The chi-squared of gaps that are too small to work on.
 
 
 class Groups(NamedTuple):
-    """What two-way tables count: a column's common states, or the tenths of a numeric one.
+    """What two-way tables count: a column's common states, or equal parts of a numeric one.
 
     Attributes:
         of_slots: (slots,) the group of each.
@@ -38,7 +38,7 @@ class Groups(NamedTuple):
     bounds: np.ndarray
 
     @classmethod
-    def of(cls, marginals: Marginals, rows: int, steps: np.ndarray) -> "Groups":
+    def of(cls, marginals: Marginals, rows: int, steps: np.ndarray, parts: int) -> "Groups":
         shares, bounds = marginals.probabilities[:, 0], marginals.bounds
         keys = np.arange(len(shares)) - np.repeat(bounds[:-1], np.diff(bounds))
         for start, stop in pairwise(bounds):
@@ -48,8 +48,8 @@ class Groups(NamedTuple):
                 keys[start:stop][rare] = -1
         for start, stop in marginals.spans:
             own = shares[start:stop]
-            tenths = ((own.cumsum() - own / 2) / own.sum() * 10).astype(int)
-            keys[start:stop] = numbered(tenths, steps[start:stop])
+            places = ((own.cumsum() - own / 2) / own.sum() * parts).astype(int)
+            keys[start:stop] = numbered(places, steps[start:stop])
         columns = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         distinct, groups = np.unique(columns * 2**20 + keys + 1, return_inverse=True)
         return cls(groups, distinct >> 20, bounds)
@@ -118,20 +118,19 @@ class TwoWay(NamedTuple):
         on_groups = on_pairs @ chances + shortfalls[:, None]
         on_weights = np.einsum("gc,gc->c", chances, on_groups + shortfalls[:, None]) / 2
         widest = float((np.abs(gaps).max(axis=1) / (self.counts.diagonal() + 1)).max())
-        return Pulls(on_groups, on_weights, on_pairs, float(np.vdot(on_pairs, gaps)), widest)
+        return Pulls([on_groups, on_weights, on_pairs], float(np.vdot(on_pairs, gaps)), widest)
 
 
 class Pulls(NamedTuple):
     """How a model should move to close its gaps.
 
     Attributes:
+        moves: Of the log probabilities of (groups, components), the weights and (groups, groups).
         loss: The gaps' chi-squared.
         widest: The largest gap, as a share of the rarer group.
     """
 
-    on_groups: np.ndarray
-    on_weights: np.ndarray
-    on_pairs: np.ndarray
+    moves: list[np.ndarray]
     loss: float
     widest: float
 
@@ -150,18 +149,18 @@ def descend(
     `tilted` multiplies a model's groups, weights and pairs by factors. Where pairs ask for more
     than the model can give, they may cost only a little of its `score`.
     """
-    pulls = direction = pulls_on(model)
+    pulls = pulls_on(model)
     if pulls.loss < _MET or pulls.widest < close:
         return model
-    size, lowest_score = 0.1, score(model) - 3 * marginals.negligible
+    size, direction, lowest_score = 0.1, pulls.moves, score(model) - 3 * marginals.negligible
     for _ in range(steps):
-        trial = tilted(model, *(np.exp(np.clip(size * pull, -0.5, 0.5)) for pull in direction[:3]))
+        trial = tilted(model, *(np.exp(np.clip(size * pull, -0.5, 0.5)) for pull in direction))
         new = pulls_on(trial)
         if new.loss < pulls.loss and score(trial) > lowest_score:
             model, pulls, size = trial, new, 1.2 * size
-            direction = Pulls(*(0.7 * old + more for old, more in zip(direction, new, strict=True)))
+            direction = [0.7 * old + more for old, more in zip(direction, new.moves, strict=True)]
         else:
-            size, direction = size / 3, pulls
+            size, direction = size / 3, pulls.moves
         if pulls.loss < _MET or pulls.widest < close or size < 1e-3:
             break
     return model

@@ -35,7 +35,7 @@ def repair(
     if 2 * columns > _MOST_GROUPS:
         return model
     steps = sharp_steps(rows.at_most(20_000, rng), marginals, np.ones((columns, columns), bool))
-    groups = Groups.of(marginals, len(rows), steps)
+    groups = Groups.of(marginals, len(rows), steps, parts=10)
     if len(groups.columns) > _MOST_GROUPS:
         return model
     codes = completed(model, rows, rng).codes

@@ -13,10 +13,10 @@ from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.linked.model import LinkedMixture, Member
 from ppl_nbe.tables.leaf_rows import repeated
 
-_DRAWS_A_ROW, _MOST_DRAWS = 10, 100_000
+_DRAWS_A_ROW, _MOST_DRAWS = 10, 60_000
 _MOST_GROUPS = 600  # The work is quadratic in them.
-_TILTS = 20
-_CLOSE = 0.02  # A gap that is not worth another sample, as a share of the rarer group.
+_TILTS = 12
+_CLOSE = 0.03  # A gap that is not worth another sample, as a share of the rarer group.
 _ON_LINKS = 3.0  # A pair is linked in only some members, which must pull for the rest.
 
 
@@ -28,10 +28,10 @@ def repair(
     rng: np.random.Generator,
 ) -> Sequence[Member]:
     """Tilt the members toward the rows' pairs. The model's own pairs are counted in a sample."""
-    groups, least = Groups.of(marginals, len(rows), steps), lowest_weight(rows)
+    groups, least = Groups.of(marginals, len(rows), steps, parts=5), lowest_weight(rows)
     if len(groups.columns) > _MOST_GROUPS:
         return members
-    rows, leaves = rows.at_most(_MOST_DRAWS // 4, rng), rows.schema.leaves
+    rows, leaves = rows.at_most(_MOST_DRAWS // 3, rng), rows.schema.leaves
     start, present = LinkedMixture(leaves, members), rows.distinct.take(rows.tally[0])
     if (present.codes < 0).any():
         start.engine.draw_gaps(present, NO_EVIDENCE, rng)

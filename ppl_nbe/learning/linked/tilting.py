@@ -81,7 +81,7 @@ def _normalize_upward(
 
 
 @kernel
-def _configuration(layout: _Layout, variable: int, levels: np.ndarray) -> int:
+def _configuration(layout: _Layout, variable: np.integer, levels: np.ndarray) -> int:
     number = 0
     for parent in layout.parents[variable]:
         if parent != NO_PARENT:
