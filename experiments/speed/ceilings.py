@@ -19,8 +19,8 @@ from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, aligned_zeros, load, total
 from ppl_nbe.tables.encoding import encode
 
-# Vector operations that turn one cache line of log joints into posteriors, in float32 and float64.
-NORMALIZING = {4: 17, 8: 23}
+# Vector operations that turn one cache line into posteriors: of float32 logs, and of products.
+FROM_LOGS, FROM_PRODUCTS = 17, 2
 
 
 @kernel
@@ -50,14 +50,17 @@ def shares() -> pd.DataFrame:
         table = binned(name).drop_duplicates()
         for size in (64, 1024):
             mixture = fitted(table, size, **CODED)
-            sparse = sparsify(mixture.schema.bounds, encode(mixture.schema, table))
-            changes, states = len(sparse.changes) / len(table), mixture.schema.sizes[0]
-            batch = Side("ours", partial(mixture.query_many, "x0", table))
-            jobs = [("EM step", our_step(table, mixture)[0], 4, 0), ("batch", batch, 8, states)]
-            for job, side, itemsize, sums in jobs:
+            schema, batch = mixture.schema, Side("ours", partial(mixture.query_many, "x0", table))
+            changes = len(sparsify(schema.bounds, encode(schema, table)).changes) / len(table)
+            groups = mixture.engine.scanner.method(encode(schema, table, hidden=[0])).terms
+            for job, side, itemsize, operations in [
+                ("EM step", our_step(table, mixture)[0], 4, changes + FROM_LOGS),
+                ("batch", batch, 8, groups + FROM_PRODUCTS + schema.sizes[0]),
+            ]:
                 lines = len(table) * size * itemsize / LINE_BYTES
-                operations = lines * (changes + NORMALIZING[itemsize] + sums)
-                results.append((job, name, size, operations / measure(side).seconds / limit))
+                results.append(
+                    (job, name, size, lines * operations / measure(side).seconds / limit)
+                )
     return pd.DataFrame(results, columns=["job", "table", "components", "share"])
 
 

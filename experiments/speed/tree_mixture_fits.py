@@ -1,4 +1,4 @@
-"""Learning a `TreeMixture`, beside deeprob-kit's probabilistic circuits. Scores are on test rows."""
+"""Learning a `TreeMixture`, beside deeprob-kit's circuits. Scores are on test rows."""
 
 import contextlib
 import io

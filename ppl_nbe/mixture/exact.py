@@ -40,7 +40,7 @@ class ExactMixture(CompleteEngine):
         self._size = self.mixture.n_components
         self._logs = log_terms(self.mixture.components, np.float64)
         self._probabilities = aligned(self.mixture.probabilities)
-        self._scanner = Scanner(
+        self.scanner = Scanner(
             self.mixture.components, self._logs, self._probabilities, self.leaves.bounds
         )
         self._singles = {
@@ -76,15 +76,15 @@ class ExactMixture(CompleteEngine):
             use(block, joints_from(self.mixture, posteriors[:, : self._size], query))
 
         with single_threaded_blas():
-            self._scanner.scan(rows, answer, joint_cells(self.leaves, targets))
+            self.scanner.scan(rows, answer, joint_cells(self.leaves, targets))
 
     def log_evidence(self, evidence: Evidence) -> float:
         return self._condition(evidence)[1]
 
     def scan(self, rows: Rows, use: Use | None = None) -> np.ndarray:
         if use is None:
-            return self._scanner.scan(rows)
-        return self._scanner.scan(rows, lambda block, padded: use(block, padded[:, : self._size]))
+            return self.scanner.scan(rows)
+        return self.scanner.scan(rows, lambda block, padded: use(block, padded[:, : self._size]))
 
     def fill(self, rows: Rows, recorded: Rows) -> np.ndarray:
         guesses = self._guesses
@@ -92,7 +92,7 @@ class ExactMixture(CompleteEngine):
         def gaps(block: slice, posteriors: np.ndarray) -> None:
             fill_gaps(posteriors, block.start, guesses, recorded.codes, recorded.values)
 
-        return self._scanner.scan(rows, gaps)
+        return self.scanner.scan(rows, gaps)
 
     def draw_gaps(self, rows: Rows, evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
         chosen, uniforms = np.empty(len(rows), int), rng.random(len(rows))

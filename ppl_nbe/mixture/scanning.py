@@ -36,7 +36,7 @@ class Method(NamedTuple):
 
 
 class Scanner:
-    """A mixture's components, with their aligned `log_terms` and tables, and each one's bounds."""
+    """A mixture's components, with their aligned `log_terms` and tables, and the first slots."""
 
     def __init__(
         self, components: Components, logs: np.ndarray, tables: np.ndarray, bounds: np.ndarray
@@ -57,13 +57,17 @@ class Scanner:
         log_likelihoods[rows.impossible] = -np.inf
         return log_likelihoods
 
+    def method(self, rows: Rows) -> Method:
+        """The quicker way that is open to these rows."""
+        return self._by_products(rows) or self._by_logs(rows)
+
     def _scan_batch(
         self, rows: Rows, batch: slice, use: Use | None, cells: int, log_likelihoods: np.ndarray
     ) -> None:
         count, width = batch.stop - batch.start, self._logs.shape[1]
         codes = np.ascontiguousarray(rows.codes[:, batch])
         part = Rows(codes, rows.values[:, batch], rows.impossible[batch])
-        fill, terms = self._by_products(part) or self._by_logs(part)
+        fill, terms = self.method(part)
         row_work = width * (terms + cells + 8)
         block_rows = max(1, min(max(64, _BLOCK_CELLS // width), count, _CALL_WORK // row_work))
         task_rows = block_rows * -(-_TASK_WORK // (row_work * block_rows))
