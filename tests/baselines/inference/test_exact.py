@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 from functools import partial
 
@@ -17,6 +18,7 @@ from random_networks import (
     random_markov_network,
     random_network,
     random_query,
+    schema_of,
     wide_tree_network,
 )
 
@@ -117,9 +119,39 @@ def test_larger_networks_equal_pgmpy_and_its_models_are_taken_as_they_are(trees)
 
 def test_a_pass_that_pauses_after_every_tile_gives_the_same_marginals(monkeypatch):
     engine = bn.Exact(ising(10, 0.3, 0.1))
-    expected = [answer.table.tolist() for answer in engine.marginals().values()]
+    expected = [answer.table for answer in engine.marginals().values()]
     monkeypatch.setattr("ppl_nbe_baselines.inference.elimination.passes._WORK_A_CALL", 0)
-    assert [answer.table.tolist() for answer in engine.marginals().values()] == expected
+    np.testing.assert_allclose([a.table for a in engine.marginals().values()], expected, 1e-13)
+
+
+@pytest.mark.parametrize("spread", [1, 300], ids=["plain", "in logarithms"])
+def test_many_small_factors_in_buckets_of_many_tiles_equal_brute_force(spread):
+    """Each of a core's pairs shares a factor or a hidden variable, which sends them a message."""
+    rng, core = np.random.default_rng(0), 13
+    pairs = list(itertools.combinations(range(core), 2))
+    tables = rng.uniform(0.5, 1, (len(pairs), 2, 2, 2)) ** spread
+    direct = tuple(zip(pairs, tables.sum(axis=-1), strict=True))
+    hidden = [((*pair, core + n), tables[n]) for n, pair in enumerate(pairs[:40])]
+    small = bn.MarkovNetwork(schema_of([2] * core), direct)
+    engine = bn.Exact(bn.MarkovNetwork(schema_of([2] * (core + 40)), (*hidden, *direct[40:])))
+    states = np.indices([2] * core).reshape(core, -1)
+    logs = sum(np.log(table)[states[a], states[b]] for (a, b), table in small.factors)
+    log_z = np.logaddexp.reduce(logs)
+    assert engine.log_partition() == pytest.approx(log_z, abs=1e-8)
+    marginals = [answer[1] for answer in engine.marginals().values()]
+    np.testing.assert_allclose(marginals[:core], states @ np.exp(logs - log_z), atol=1e-9)
+    shares = [(tables[n, ..., 1] / direct[n][1])[*states[list(pairs[n])]] for n in range(40)]
+    np.testing.assert_allclose(marginals[core:], shares @ np.exp(logs - log_z), atol=1e-9)
+    assert bn.Exact(small).most_probable().log_probability == pytest.approx(logs.max())
+
+
+def test_a_tree_is_expanded_only_if_there_is_time():
+    network = wide_tree_network(0, parents=19, children=1)
+    expected = bn.LoopyBP(network).query("v19")
+    assert expected.exact
+    np.testing.assert_allclose(bn.Exact(network).query("v19").table, expected.table)
+    with pytest.raises(nbe.Declined, match="expand the query's trees"):
+        bn.Exact(network, time_limit=0.01).query("v19")
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_nbe.errors import ImpossibleEvidence
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
-from ppl_nbe_baselines.inference.compiling import ZERO, integers, unsigned
+from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe_baselines.inference.compiling import ZERO, integers
 from ppl_nbe_baselines.inference.elimination.buckets import Buckets, fill_buckets
+from ppl_nbe_baselines.inference.elimination.inputs import (
+    credit_inputs,
+    credit_steady,
+    map_inputs,
+    multiply_inputs,
+    multiply_steady,
+    sort_inputs,
+)
 from ppl_nbe_baselines.inference.elimination.ordering import Order
 from ppl_nbe_baselines.inference.elimination.tiles import (
     TILE,
     inner_axes,
-    map_tile,
-    multiply_tile,
+    next_tile,
     reduce_tile,
-    tile_shift,
     weigh_tile,
 )
 from ppl_nbe_baselines.inference.graph import (
@@ -149,7 +155,7 @@ def _pass(
     (sizes, bounds, scopes, _, starts, _, _, _, values), beliefs = graph, Beliefs(*fields[2])
     given, backward = len(starts) - 1 - len(variables), len(beliefs.places) > 0
     stride_of, digits, work = integers(len(sizes) + 1, ZERO), integers(len(sizes), ZERO), 0
-    tile_room, map_room = np.empty(TILE, np.float64), np.empty(4 * TILE, np.int64)
+    tile_room, map_room = np.empty(3 * TILE, np.float64), np.empty(4 * TILE, np.int64)
     for turn in range(first_turn, len(variables)):
         step = len(variables) - 1 - turn if backward else turn
         variable, bucket = variables[step], inputs[firsts[step] : firsts[step + 1]]
@@ -164,106 +170,44 @@ def _pass(
             beliefs.separators[start - starts[given]] = 1.0
 
         outer, width = inner_axes(sizes, scope, states)
-        cells, length = width * states, width * states + outer
-        if cells > len(tile_room):
-            tile_room = np.empty(cells, np.float64)
+        cells, length = width * states, width * states + outer + 1
+        if 3 * cells > len(tile_room):
+            tile_room = np.empty(3 * cells, np.float64)
         if length * len(bucket) > len(map_room):
             map_room = np.empty(2 * length * len(bucket), np.int64)
-        product, outer_states = tile_room[:cells], digits[:outer]
-        maps = map_room[: length * len(bucket)].reshape(len(bucket), length)
-        _map_inputs(graph, bucket, scope, outer, variable, lowest, states, stride_of, maps)
+        product, steady, summed = tile_room[:cells], tile_room[cells:], tile_room[2 * cells :]
+        maps, outer_states = map_room[: length * len(bucket)].reshape(-1, length), digits[:outer]
+        map_inputs(graph, bucket, scope, outer, variable, lowest, states, stride_of, maps)
+        kept = cells * sort_inputs(maps, cells, width)
+        steady, summed, tile = steady[:kept], summed[:kept], first_tile
+        multiply_steady(steady, summed, values, maps, in_logs)
 
-        for tile in range(first_tile, (end - start) // width):
-            if work > quota:
-                return _PAUSED, turn, tile
+        while tile < (end - start) // width and work <= quota:
             work += cells * (len(bucket) + 4)
-            _next_tile(sizes, scope, tile, tile == first_tile, outer_states)
-            _multiply_inputs(product, values, maps, outer_states, in_logs)
-            message = values[start + tile * width :][:width]
+            next_tile(sizes, scope, tile, tile == first_tile, outer_states)
+            multiply_inputs(product, steady, width, values, maps, outer_states, in_logs)
+            message, tile = values[start + tile * width :][:width], tile + 1
             if not backward:
                 reduce_tile(product, states, powers[step], message, in_logs)
                 continue
             marginal = beliefs.marginals[beliefs.places[step] :][:states]
-            posterior = beliefs.separators[start + tile * width - starts[given] :]
+            posterior = beliefs.separators[start + (tile - 1) * width - starts[given] :]
             beliefs.entropies[step] += weigh_tile(
                 product, message, scales[step], powers[step], posterior, marginal, in_logs
             )
-            _credit_messages(product, maps, outer_states, starts[given], beliefs.separators)
+            credit_inputs(
+                product, summed, width, maps, outer_states, starts[given], beliefs.separators
+            )
+        if backward:
+            credit_steady(summed, maps, starts[given], beliefs.separators)
+        if tile < (end - start) // width:
+            return _PAUSED, turn, tile
         first_tile = 0
         if not backward:
             scales[step] = _rescale(values[start:end], in_logs)
             if scales[step] == -math.inf:
                 break
     return _DONE, 0, 0
-
-
-@folded
-def _map_inputs(
-    graph: FactorGraph,
-    bucket: np.ndarray,
-    scope: np.ndarray,
-    outer: int,
-    variable: int,
-    lowest: int,
-    states: int,
-    stride_of: np.ndarray,
-    maps: np.ndarray,
-) -> None:
-    """Fill a row of `maps` for each input, as `map_tile` does. `stride_of` is left as zeros."""
-    for index, factor in enumerate(bucket):
-        edges = range(graph.bounds[factor], graph.bounds[factor + 1])
-        for edge in edges:
-            stride_of[graph.scopes[edge]] = graph.strides[edge]
-        maps[index, 0] = graph.starts[factor] + lowest * stride_of[variable]
-        map_tile(graph.sizes, scope, outer, variable, states, stride_of, maps[index])
-        for edge in edges:
-            stride_of[graph.scopes[edge]] = 0
-
-
-@folded
-def _next_tile(
-    sizes: np.ndarray, scope: np.ndarray, tile: int, afresh: bool, outer_states: np.ndarray
-) -> None:
-    """Set the states of the outer axes for a tile: `afresh`, or from those of the tile before."""
-    for axis in range(len(outer_states) - 1, -1, -1):
-        if afresh:
-            tile, outer_states[axis] = divmod(tile, sizes[scope[axis]])
-        elif outer_states[axis] + 1 < sizes[scope[axis]]:
-            outer_states[axis] += 1
-            break
-        else:
-            outer_states[axis] = 0
-
-
-@folded
-def _multiply_inputs(
-    product: np.ndarray,
-    values: np.ndarray,
-    maps: np.ndarray,
-    outer_states: np.ndarray,
-    in_logs: bool,
-) -> None:
-    for cell in range(0 if len(maps) else len(product)):
-        product[cell] = 0.0 if in_logs else 1.0
-    for index in range(len(maps)):
-        shift = tile_shift(maps[index], len(product), outer_states)
-        multiply_tile(product, values, maps[index], shift, index == 0, in_logs)
-
-
-@folded
-def _credit_messages(
-    posterior: np.ndarray,
-    maps: np.ndarray,
-    outer_states: np.ndarray,
-    first_message: int,
-    separators: np.ndarray,
-) -> None:
-    """Add a tile's posterior to each input that is a message. Those lie from `first_message` on."""
-    for index in range(len(maps)):
-        if maps[index, 0] >= first_message:
-            shift = tile_shift(maps[index], len(posterior), outer_states) - first_message
-            for cell in range(len(posterior)):
-                separators[unsigned(maps[index, cell] + shift)] += posterior[cell]
 
 
 @borrowing

@@ -7,7 +7,6 @@ other axes are *outer*: each of their configurations has a tile.
 import numpy as np
 
 from ppl_nbe.runtime.jit import folded
-from ppl_nbe_baselines.inference.compiling import unsigned
 from ppl_nbe_baselines.inference.exponentials import quick_exp, quick_log
 
 TILE = 512
@@ -25,59 +24,18 @@ def inner_axes(sizes: np.ndarray, scope: np.ndarray, states: int) -> tuple[int, 
 
 
 @folded
-def map_tile(
-    sizes: np.ndarray,
-    scope: np.ndarray,
-    outer: int,
-    variable: int,
-    states: int,
-    stride_of: np.ndarray,
-    places: np.ndarray,
+def next_tile(
+    sizes: np.ndarray, scope: np.ndarray, tile: int, afresh: bool, outer_states: np.ndarray
 ) -> None:
-    """From `places[0]` and a factor's strides by variable, fill in the rest of `places`.
-
-    That is where the factor has each cell of the first tile, and then its outer strides.
-    """
-    filled = 1
-    for axis in range(len(scope) - 1, outer - 2, -1):
-        size = sizes[scope[axis]] if axis >= outer else states
-        stride = stride_of[scope[axis] if axis >= outer else variable]
-        for code in range(1, size):
-            for cell in range(filled):
-                places[unsigned(code * filled + cell)] = places[cell] + code * stride
-        filled *= size
-    for axis in range(outer):
-        places[filled + axis] = stride_of[scope[axis]]
-
-
-@folded
-def tile_shift(places: np.ndarray, cells: int, outer_states: np.ndarray) -> int:
-    """How far a factor's cells for a tile lie from those for the first."""
-    shift = 0
-    for axis in range(len(outer_states)):
-        shift += outer_states[axis] * places[cells + axis]
-    return shift
-
-
-@folded
-def multiply_tile(
-    product: np.ndarray,
-    values: np.ndarray,
-    places: np.ndarray,
-    shift: int,
-    first: bool,
-    in_logs: bool,
-) -> None:
-    """Multiply a factor into a tile; the `first` is only copied."""
-    if first:
-        for cell in range(len(product)):
-            product[cell] = values[unsigned(places[cell] + shift)]
-    elif in_logs:
-        for cell in range(len(product)):
-            product[cell] += values[unsigned(places[cell] + shift)]
-    else:
-        for cell in range(len(product)):
-            product[cell] *= values[unsigned(places[cell] + shift)]
+    """Set the states of the outer axes for a tile: `afresh`, or from those of the tile before."""
+    for axis in range(len(outer_states) - 1, -1, -1):
+        if afresh:
+            tile, outer_states[axis] = divmod(tile, sizes[scope[axis]])
+        elif outer_states[axis] + 1 < sizes[scope[axis]]:
+            outer_states[axis] += 1
+            break
+        else:
+            outer_states[axis] = 0
 
 
 @folded
