@@ -10,6 +10,7 @@ import math
 import multiprocessing
 import os
 import resource
+import signal
 from collections.abc import Callable, Iterator
 from functools import partial
 from multiprocessing.connection import Connection
@@ -28,7 +29,7 @@ from timing import Race, Side
 import ppl_nbe_baselines as bn
 from ppl_nbe_baselines.files.formats import read_marginals, read_partition
 
-SECONDS, MEMORY = 5, 2**31
+SECONDS, MEMORY = 4, 2**31
 LN_10, WRONG = math.log(10), "a wrong answer"
 
 
@@ -153,6 +154,7 @@ def trial(run: Callable[[], Any], is_right: Callable[[Any], bool]) -> str:
     def report(pipe: Connection) -> None:
         most = psutil.Process().memory_info().vms + MEMORY
         resource.setrlimit(resource.RLIMIT_AS, (most, most))
+        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
         try:
             pipe.send("" if is_right(run()) else WRONG)
         except Exception as error:
@@ -162,11 +164,10 @@ def trial(run: Callable[[], Any], is_right: Callable[[Any], bool]) -> str:
     ours, theirs = context.Pipe()
     process = context.Process(target=report, args=(theirs,))
     process.start()
-    process.join(SECONDS)
-    late = process.is_alive()
-    process.kill()
     process.join()
-    return f"over {SECONDS} s" if late else ours.recv() if ours.poll() else "it crashed"
+    if ours.poll():
+        return ours.recv()
+    return f"over {SECONDS} s" if process.exitcode == -signal.SIGKILL else "it crashed"
 
 
 def to_pyagrum(network: Any) -> Any:

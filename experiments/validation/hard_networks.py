@@ -22,6 +22,7 @@ import typer
 import ppl_nbe as nbe
 import ppl_nbe_baselines as bn
 from ppl_nbe.runtime.clock import compile_clock
+from ppl_nbe_baselines.files.formats import read_marginals
 from ppl_nbe_experiments.datasets.narrow_modes import narrow_mode
 
 ENGINES: dict[str, tuple[Any, list[str]]] = {
@@ -70,7 +71,7 @@ def uai(
     for name, known in index[index.index.str.contains(problems)].iterrows():
         network = bn.read_network(folder / f"{name}.uai")
         given = bn.read_evidence(folder / f"{name}.uai.evid")
-        truth = read_marginals(folder / f"{name}.uai.MAR", network.schema)
+        truth = dict(enumerate(read_marginals(folder / f"{name}.uai.MAR")))
         references = {"mar": truth, "pr": known.log10_z, "map": known.log10_best_map}
         for engine, task in itertools.product(engines or ["auto"], tasks.split(",")):
             result = attempt(TASKS[task], made(engine, network, settings), given, references[task])
@@ -177,14 +178,6 @@ def report(results: list[dict[str, Any]]) -> None:
         {c: way for c, way in ways.items() if c in frame}
     )
     print(table.to_string(float_format="{:.4g}".format, na_rep=""))
-
-
-def read_marginals(path: Path, schema: nbe.Schema) -> dict[Any, np.ndarray]:
-    numbers = iter(path.read_text().split()[2:])
-    return {
-        name: np.array([float(next(numbers)) for _ in range(int(next(numbers)))])
-        for name in schema.names
-    }
 
 
 def narrow_family(count: int, seed: int) -> Iterator[tuple[bn.Network, dict, int]]:
