@@ -26,7 +26,7 @@ def ticking_clock(monkeypatch):
 def test_with_too_little_memory_it_samples_and_keeps_the_bounds(strength, monkeypatch):
     monkeypatch.setattr("ppl_nbe_baselines.inference.toulbar2.is_installed", lambda: False)
     grid = spin_glass(10, strength)
-    exact, auto = bn.Exact(grid), bn.Auto(grid, max_bytes=2**12, time_limit=0.4)
+    exact, auto = bn.Exact(grid), bn.Auto(grid, max_bytes=2**12, time_limit=0.25)
     expected = exact.marginals()
     for name, answer in auto.marginals().items():
         assert not answer.exact

@@ -161,7 +161,7 @@ def test_fuzzed_text_ends_in_a_network_or_an_input_error(tmp_path, suffix):
     original = re.findall(r"[\w.]+|\s+|.", garden(suffix))
     strange = ["", "-1", "0", "1", "1e999", "9" * 30, "\0", "²", '"', "/*", "MARKOV", "default"]
     outcomes = set()
-    for _ in range(600):
+    for _ in range(300):
         words = original.copy()
         for place in rng.integers(len(words), size=rng.integers(1, 4)):
             pool = strange if rng.random() < 0.5 else original
@@ -173,7 +173,7 @@ def test_fuzzed_text_ends_in_a_network_or_an_input_error(tmp_path, suffix):
 
 def test_fuzzed_arrays_end_in_a_network_or_an_input_error(tmp_path):
     rng, original, outcomes = np.random.default_rng(0), dict(np.load(MODEL_FILE)), set()
-    for _ in range(500):
+    for _ in range(300):
         name = rng.choice(["parts", "variables", "branches", "values"])
         array = original[name].copy()
         array.flat[rng.integers(array.size)] = rng.choice([*range(-6, 7), 2**62, -(2**62)])

@@ -63,9 +63,9 @@ def assert_same(tables, network, rtol):
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-@pytest.mark.parametrize("kind", LABELS)
-def test_any_label_in_any_format(tmp_path, suffix, kind):
-    network, path = network_with(LABELS[kind]), tmp_path / f"n.{suffix}"
+def test_any_label_in_any_format(tmp_path, suffix):
+    labels = {name: states for kind in LABELS.values() for name, states in kind.items()}
+    network, path = network_with(labels), tmp_path / f"n.{suffix}"
     network.save(path)
     again = bn.read_network(path)
     assert [(v.name, v.states) for v in again.schema] == [
@@ -76,7 +76,7 @@ def test_any_label_in_any_format(tmp_path, suffix, kind):
     if suffix == "xdsl":
         ids = [node.get("id") for node in ElementTree.parse(path).iterfind(".//*[@id]")]
         assert all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) for name in ids)
-        network = network_with(LABELS[kind], most_parents=1)
+        network = network_with(labels, most_parents=1)
         network.save(path)
     assert_same(tables_in_pyagrum(path), network, 1e-6)
 

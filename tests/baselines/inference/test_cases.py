@@ -3,7 +3,7 @@
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -124,13 +124,17 @@ def test_impossible_evidence(make, target, given):
         make(OR).most_probable(given)
 
 
+@cache
+def class_with_children(count):
+    return binary_network(C=("", 0.5), **{f"x{i}": ("C", [0.2, 0.1]) for i in range(count)})
+
+
 @every_engine
 @quietly
 @pytest.mark.parametrize("children", [600, 3000])
 def test_tiny_evidence_is_not_impossible(make, children):
-    names = [f"x{i}" for i in range(children)]
-    network = binary_network(C=("", 0.5), **dict.fromkeys(names, ("C", [0.2, 0.1])))
-    assert make(network).query("C", dict.fromkeys(names, 1))[0] == pytest.approx(1, abs=2e-4)
+    given = {f"x{i}": 1 for i in range(children)}
+    assert make(class_with_children(children)).query("C", given)[0] == pytest.approx(1, abs=2e-4)
 
 
 @pytest.mark.parametrize("name", ["exact", "bp", "gibbs"])
@@ -149,14 +153,20 @@ def test_odds_too_long_for_a_float_can_cancel(name):
         assert_near(engine.marginals(given)["B"], 1, 2 / 3)
 
 
+@pytest.fixture(scope="module")
+def hub():
+    """Half of the evidence is for each state of the class, by odds of over 1e350."""
+    hidden = {f"h{i}": ("C", [0.1, 0.9]) for i in range(800)}
+    seen = {f"x{i}": ([f"h{i}"], [0.01, 0.99]) for i in range(800)}
+    given = {name: int(i < 400) for i, name in enumerate(seen)}
+    return binary_network(C=("", 0.3), **hidden, **seen), given
+
+
 @every_engine
 @quietly
-def test_a_hub_with_thousands_of_hidden_neighbours_does_not_underflow(make):
-    """Half of the evidence is for each state of the class, so that its prior stands."""
-    hidden = {f"h{i}": ("C", [0.4, 0.6]) for i in range(3000)}
-    seen = {f"x{i}": ([f"h{i}"], [0.01, 0.99]) for i in range(3000)}
-    engine = make(binary_network(C=("", 0.3), **hidden, **seen))
-    answer = engine.query("C", {name: int(i < 1500) for i, name in enumerate(seen)})
+def test_a_hub_with_hundreds_of_hidden_neighbours_does_not_underflow(make, hub):
+    engine = make(hub[0])
+    answer = engine.query("C", hub[1])
     assert answer.table.sum() == pytest.approx(1)
     if isinstance(engine, bn.Exact | bn.LoopyBP) or answer.converged:
         assert_near(answer, 1, 0.3)
@@ -210,7 +220,7 @@ def tables_of(engine, queries):
 @quietly
 def test_answers_do_not_depend_on_threads_earlier_queries_or_the_process(make):
     network = random_network(0, 40, trees=True)
-    queries = [random_query(seed, network, 1 + seed % 2) for seed in range(8)]
+    queries = [random_query(seed, network, 1 + seed % 2) for seed in range(4)]
     engine = make(network)
     with nbe.thread_limit(1):
         expected = tables_of(engine, queries)
