@@ -3,6 +3,7 @@
 `python experiments/speed/footprint.py`
 """
 
+import multiprocessing
 import os
 import resource
 import subprocess
@@ -21,6 +22,7 @@ from ppl_nbe.learning import em
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.encoding import encode
 
+ROWS = 2_000_000
 FIRST_RUNS = {
     "fit and query a mixture": "nbe.NBE().fit(table).query('target', {'sepal width (cm)': 3})",
     "compare iris": "from ppl_nbe_experiments import compare; compare('iris', rows=2)",
@@ -55,7 +57,7 @@ def step_seconds(table: pd.DataFrame) -> float:
     schema = nbe.infer_schema(table)
     data = TrainingSet.build(schema, encode(schema, table))
     prior = em.marginal_prior(data, 1)
-    seeds = em.seed(data.split(64, np.random.default_rng(0))[1], prior.toward, 0.5, 0.5)
+    seeds = em.seed(data.sample(64, np.random.default_rng(0)), prior.toward, 0.5, 0.5)
     return measure(Side("ours", partial(em.step, data, seeds, prior))).seconds
 
 
@@ -73,16 +75,24 @@ def compile_seconds(job: str) -> float:
     return times[0] - times[1]
 
 
-def main() -> None:
+def fit_and_use(learner: str) -> None:
     with reported("the table"):
-        table = large_table(2_000_000)
-    with reported("default fit"):
-        model = nbe.NBE(random_state=0).fit(table)
-    with reported(f"score_samples, {model.n_components_:,} components"):
+        table = large_table(ROWS)
+    with reported(f"{learner}().fit"):
+        model = getattr(nbe, learner)(random_state=0).fit(table)
+    with reported(f"score_samples, {model.mixture_!r}"):
         model.score_samples(table)
     with reported("impute"):
         model.impute(table)
-    tenth, whole = step_seconds(table[:200_000]), step_seconds(table)
+
+
+def main() -> None:
+    for learner in "NBE", "TreeMixture":  # A peak is a whole process's, so each has its own.
+        process = multiprocessing.get_context("spawn").Process(target=fit_and_use, args=[learner])
+        process.start()
+        process.join()
+    table = large_table(ROWS)
+    tenth, whole = step_seconds(table[: ROWS // 10]), step_seconds(table)
     print(f"EM step, 64 components: {tenth:.3f} s and {whole:.3f} s, {whole / tenth:.1f} times")
     for name, job in FIRST_RUNS.items():
         print(f"compiling for {name}: {compile_seconds(job):.0f} s")

@@ -30,6 +30,11 @@ CODED = {"categorical": "all"}
 
 
 def races() -> Iterator[Race]:
+    yield from step_races()
+    yield from fit_races()
+
+
+def step_races() -> Iterator[Race]:
     for kind, name, table, types in [
         ("categorical", "contraceptive", binned("contraceptive"), CODED),
         ("categorical", "letter", binned("letter"), CODED),
@@ -48,6 +53,9 @@ def races() -> Iterator[Race]:
         for size in (8, 64, 256, 1024):
             if 2 * size <= len(table):
                 yield gaussian_step(name, table, fitted(table, size, continuous="all"))
+
+
+def fit_races() -> Iterator[Race]:
     for name, table, types in [
         ("house-votes", binned("house-votes"), CODED),
         ("waveform", raw("waveform"), {}),
@@ -126,16 +134,18 @@ def whole_fits(name: str, table: pd.DataFrame, types: dict[str, Any]) -> Iterato
             size, best = 2 * size, score
         return fit(size, cut)
 
-    for job, effort, search in [
-        ("Whole default fit, against a grid search", 1, grid),
-        ("Whole default fit, against a doubling search", 1, doubling),
-        ("Whole fit at effort 0.1, against a grid search", 0.1, grid),
-    ]:
-        ours = partial(nbe.NBE(effort=effort, random_state=0).fit, declared[:cut])
-        scores = ours().score(declared[cut:]), search().score(array[cut:])
-        note = f"test score {scores[0]:.2f}, StepMix {scores[1]:.2f}"
-        shape = f"{name} ({cut:,} × {table.shape[1]})"
-        yield Race(job, shape, Side("ours", ours), (Side("StepMix", search),), 5, note)
+    def ours(effort: float) -> Side:
+        fit = partial(nbe.NBE(effort=effort, random_state=0).fit, declared[:cut])
+        return Side("ours", fit, score=lambda model: model.score(declared[cut:]))
+
+    by_grid, by_doubling = (
+        Side("StepMix", search, score=lambda model: model.score(array[cut:]))
+        for search in (grid, doubling)
+    )
+    default, shape = ours(1), f"{name} ({cut:,} × {table.shape[1]})"
+    yield Race("Whole default fit, against a grid search", shape, default, (by_grid,), 5)
+    yield Race("Whole default fit, against a doubling search", shape, default, (by_doubling,), 5)
+    yield Race("Whole fit at effort 0.1, against a grid search", shape, ours(0.1), (by_grid,), 5)
 
 
 def case(name: str, table: pd.DataFrame, mixture: nbe.Mixture) -> str:

@@ -51,17 +51,15 @@ def learning(name: str) -> Race:
     ]
     best = max(trials, key=lambda trial: trial.score(fold.hold_out))
     learner = bn.TreeNetwork(kappa=best.kappa_, shrinkage=best.shrinkage)
-    ours, theirs = partial(learner.fit, declared), partial(climb, train, schema)
-    scores = ours().score(test), as_network(theirs(), schema).score(test)
-    return Race(
-        "Tree network at one κ",
-        f"{name} ({len(train):,} × {len(schema)})",
-        Side("ours", ours),
-        (Side("pyAgrum", theirs),),
-        2,
-        f"κ {best.kappa_:g}, shrinkage {best.shrinkage}: "
-        f"test score {scores[0]:.3f}, pyAgrum {scores[1]:.3f}",
+    ours = Side("ours", partial(learner.fit, declared), score=lambda model: model.score(test))
+    theirs = Side(
+        "pyAgrum",
+        partial(climb, train, schema),
+        score=lambda learned: as_network(learned, schema).score(test),
     )
+    case = f"{name} ({len(train):,} × {len(schema)})"
+    note = f"κ {best.kappa_:g}, shrinkage {best.shrinkage}"
+    return Race("Tree network at one κ", case, ours, (theirs,), 2, note)
 
 
 def climb(train: pd.DataFrame, schema: nbe.Schema) -> Any:

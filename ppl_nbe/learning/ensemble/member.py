@@ -117,10 +117,10 @@ def _dealt(rows: TrainingSet, count: int, rng: np.random.Generator) -> Weighted:
     copies = np.clip(weights * (len(rows) / rows.total_weight) + 0.5, 1, count).astype(int)
     order = rng.permutation(len(present))
     order = order.repeat(copies[order])
-    turns, places = np.divmod(np.arange(len(order)), count)
-    positions, shares = np.zeros((count, turns[-1] + 1), int), np.zeros((count, turns[-1] + 1))
-    positions[places, turns], shares[places, turns] = present[order], (weights / copies)[order]
-    return positions, shares
+    padded = np.append(order, np.full(-len(order) % count, len(present)))
+    batches = padded.reshape(-1, count).T.copy()
+    batches.sort()  # The distinct rows are quickest to read in their own order.
+    return np.append(present, 0)[batches], np.append(weights / copies, 0)[batches]
 
 
 @kernel
