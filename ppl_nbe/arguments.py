@@ -8,6 +8,8 @@ import numpy as np
 
 from ppl_nbe.errors import InputError
 
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
 
 def require_whole(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """A setting that must be a whole number in a range."""

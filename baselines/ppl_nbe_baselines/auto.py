@@ -8,14 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl_nbe.arguments import require_positive
+from ppl_nbe.arguments import Seed, require_positive
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_EXACT_BYTES
 from ppl_nbe.queries.answer import Answer
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.clock import compile_clock
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference import toulbar2
 from ppl_nbe_baselines.inference.conditioning import NetworkEngine
 from ppl_nbe_baselines.inference.exact import Exact

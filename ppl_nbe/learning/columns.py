@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ppl_nbe.errors import InputError
+from ppl_nbe.runtime.jit import kernel
 from ppl_nbe.runtime.threads import parallel_map
 from ppl_nbe.tables.encoding import UNOBSERVED, Rows
 from ppl_nbe.tables.leaf_rows import to_leaves
@@ -74,9 +75,10 @@ def thresholds(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     In the values' order, a run of rows in one state meets a run in another. A cell that lay across
     such a value would blur the link.
     """
-    order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
-    if len(order) <= 2 * _RUN:
+    known = np.isfinite(values).sum()
+    if known <= 2 * _RUN or not len(codes):
         return np.empty(0)
+    order = np.argsort(values, kind="stable")[:known]
     values, codes = values[order], codes.take(order, axis=1)
     changes = np.diff(codes, prepend=codes[:, :1]) != 0
     running = changes.cumsum(axis=1, dtype=np.int32)
@@ -99,18 +101,11 @@ def informative_gaps(
     """
     from scipy.special import betaln, xlog1py, xlogy
 
-    empty = codes[gappy] == UNOBSERVED
-    stride = 1 + int(empty.sum() * len(codes) / _MOST_WORK)
-    codes, counts, empty = codes[:, ::stride], counts[::stride], empty[:, ::stride]
-    slots = np.where(codes == UNOBSERVED, bounds[-1], codes + bounds[:-1, None]).T.astype(np.int32)
-
-    def tally(chosen: np.ndarray | slice) -> np.ndarray:
-        weights = np.repeat(counts[chosen], len(codes))
-        return np.bincount(slots[chosen].ravel(), weights, bounds[-1] + 1)[:-1]
-
-    n, found = tally(slice(None)), np.zeros(len(gappy), bool)
-    for column, rows in zip(np.flatnonzero(gappy), empty, strict=True):
-        k = tally(rows)
+    gaps = sum(np.count_nonzero(column == UNOBSERVED) for column in codes)
+    looked_at = np.arange(0, len(counts), 1 + int(gaps * len(codes) / _MOST_WORK))
+    n, found = _tally(codes, bounds, counts, looked_at), np.zeros(len(gappy), bool)
+    for column in np.flatnonzero(gappy):
+        k = _tally(codes, bounds, counts, looked_at[codes[column, looked_at] == UNOBSERVED])
         totals = [np.add.reduceat(array, bounds[:-1]) for array in (k, n)]
         rate = np.repeat((totals[0] + 0.5) / (totals[1] + 1), np.diff(bounds))
         a = np.array([[0.3], [10]]) * rate / np.minimum(rate, 1 - rate)
@@ -119,6 +114,19 @@ def informative_gaps(
         factors = np.add.reduceat(logs, bounds[:-1], axis=1)
         found[column] = factors.max() > np.log(factors.size * gappy.sum() / _FALSE_ALARMS)
     return found
+
+
+@kernel
+def _tally(
+    codes: np.ndarray, bounds: np.ndarray, counts: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """(slots,): the `counts` of those of the `rows` that are in each."""
+    totals = np.zeros(bounds[-1])
+    for column in range(len(codes)):
+        for row in rows:
+            if codes[column, row] != UNOBSERVED:
+                totals[bounds[column] + codes[column, row]] += counts[row]
+    return totals
 
 
 def _with_missing(variable: Variable) -> Variable:

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import generator, require_choice, require_flag, require_whole, row_weights
+from ppl_nbe.arguments import (
+    Seed,
+    generator,
+    require_choice,
+    require_flag,
+    require_whole,
+    row_weights,
+)
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BATCH_CELLS
 from ppl_nbe.mixture.checking import check
@@ -22,7 +29,6 @@ from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.leaf_rows import fill_from_leaves, repeated, to_leaves
 from ppl_nbe.tables.schema import MISSING, Continuous
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe.tables.weights import Weighting, as_row_counts
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import xarray as xr
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
-from ppl_nbe.arguments import generator, require_whole
+from ppl_nbe.arguments import Seed, generator, require_whole
 from ppl_nbe.errors import Declined, InputError
 from ppl_nbe.limits import MAX_NUTS_PARAMETERS
 from ppl_nbe.mixture.components import blend
@@ -19,7 +19,6 @@ from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
 from ppl_nbe.probabilistic.model import Device, Observations, log_likelihoods, without_links
 from ppl_nbe.probabilistic.priors import Priors
-from ppl_nbe.tables.splits import Seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ import torch
 from pyro.infer import SVI, TraceEnum_ELBO
 from pyro.optim.optim import PyroOptim
 
-from ppl_nbe.arguments import generator, require_between, require_whole
+from ppl_nbe.arguments import Seed, generator, require_between, require_whole
 from ppl_nbe.mixture.leaves.gaussians import variance_floors
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.probabilistic.isolation import isolated
@@ -20,7 +20,7 @@ from ppl_nbe.probabilistic.model import (
     naive_bayes,
     without_links,
 )
-from ppl_nbe.tables.splits import Seed, hold_out
+from ppl_nbe.tables.splits import hold_out
 
 _CHECKS = 20
 

@@ -45,6 +45,10 @@ class Rows:
     values: np.ndarray
     impossible: np.ndarray
 
+    @classmethod
+    def of_codes(cls, codes: np.ndarray) -> "Rows":
+        return cls(codes, np.empty((0, codes.shape[1])), np.zeros(codes.shape[1], bool))
+
     def __len__(self) -> int:
         return len(self.impossible)
 

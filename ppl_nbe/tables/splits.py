@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import generator
+from ppl_nbe.arguments import Seed, generator
 from ppl_nbe.errors import InputError
-
-Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
 class Split(NamedTuple):

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import generator, require_positive, require_whole
+from ppl_nbe.arguments import Seed, generator, require_positive, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.queries.query import Evidence
 from ppl_nbe.queries.tasks import Estimate, Mode
 from ppl_nbe.runtime.jit import kernel
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.beliefs import EXACT, BeliefEngine, Verdict, fixing
 from ppl_nbe_baselines.inference.compiling import FALSE, reals
 from ppl_nbe_baselines.inference.feasibility import made_possible, require_possible

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppl_nbe.arguments import require_between, require_positive, require_whole
+from ppl_nbe.arguments import Seed, require_between, require_positive, require_whole
 from ppl_nbe.errors import ConvergenceWarning, InputError
 from ppl_nbe.tables.column_types import Columns, Missing
 from ppl_nbe.tables.encoding import UNOBSERVED
 from ppl_nbe.tables.schema import Schema
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.conditionals import Table, table_shapes
 from ppl_nbe_baselines.networks.network import Network

@@ -10,8 +10,10 @@ import numpy as np
 
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_TABLE_CELLS
+from ppl_nbe.mixture.kernels.sparse import sparsify
+from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.schema import Schema
-from ppl_nbe_baselines.learning.sparse_rows import compress, partition, tabulate
+from ppl_nbe_baselines.learning.counting import count_states, partition
 from ppl_nbe_baselines.learning.splits import (
     EVERY_STATE,
     LeafScore,
@@ -43,9 +45,12 @@ class Forest:
     """The trees of a network while they grow. Each starts as one leaf."""
 
     def __init__(self, schema: Schema, codes: np.ndarray, pseudo_count: float, min_rows: int):
-        _wholeable(schema)
+        _require_countable(schema)
         self.schema, self.pseudo_count, self.min_rows = schema, pseudo_count, min_rows
-        self.codes, self.data = compress(schema, codes)
+        distinct, copies = Rows.of_codes(codes).distinct()
+        self.sparse = sparsify(schema.offsets, distinct)
+        self.codes = distinct.codes.view(np.uint16)  # It spares kernels a test for negative ones.
+        self.weights = np.bincount(copies).astype(np.int32)
         self.roots = [
             _Node(target, np.arange(len(column), dtype=np.uint32), self._totals(target))
             for target, column in enumerate(self.codes)
@@ -61,7 +66,7 @@ class Forest:
         self._offers: list[tuple[float, int, _Node, int, int]] = []
         self._arrivals = itertools.count()
         self._spare_cells = _KEPT_CELLS
-        self._cells_a_row = 2 + len(self.data.slots) / len(self.data.weights)
+        self._cells_a_row = 2 + len(self.sparse.changes) / len(distinct)
 
     def grow(self, kappa: float) -> None:
         """Split leaves until no split raises the score. A later call goes on from there."""
@@ -98,7 +103,7 @@ class Forest:
             counts = self._count(leaf)
         target = leaf.target
         gain, variable, state = best_split(
-            counts, leaf.totals, self.data.offsets, self.reaches[target], self._scores[target]
+            counts, leaf.totals, self.schema.offsets, self.reaches[target], self._scores[target]
         )
         if variable < 0:
             return
@@ -108,7 +113,7 @@ class Forest:
             self._spare_cells -= counts.size
 
     def _split(self, leaf: _Node, variable: int, state: int) -> None:
-        tested, weights = self.codes[variable], self.data.weights
+        tested, weights = self.codes[variable], self.weights
         size = self.schema.sizes[variable]
         if state == EVERY_STATE:
             state_rows = np.bincount(tested[leaf.rows], weights[leaf.rows], size)
@@ -144,8 +149,9 @@ class Forest:
         return sum(totals) >= 2 * self.min_rows and max(totals) < sum(totals)
 
     def _count(self, leaf: _Node) -> np.ndarray:
-        counts = np.zeros((self.data.offsets[-1], len(leaf.totals)), np.int32)
-        tabulate(self.data, leaf.rows, self.codes[leaf.target], leaf.totals, counts)
+        counts = np.zeros((self.schema.offsets[-1], len(leaf.totals)), np.int32)
+        offsets, target = self.schema.offsets, self.codes[leaf.target]
+        count_states(self.sparse, offsets, self.weights, leaf.rows, target, leaf.totals, counts)
         return counts
 
     def _take_counts(self, leaf: _Node) -> np.ndarray | None:
@@ -157,7 +163,7 @@ class Forest:
 
     def _totals(self, target: int) -> np.ndarray:
         size = self.schema.sizes[target]
-        return np.bincount(self.codes[target], self.data.weights, size).astype(np.int64)
+        return np.bincount(self.codes[target], self.weights, size).astype(np.int64)
 
     def _tree(self, root: _Node, shrinkage: float) -> Tree:
         nodes = _nodes(root)
@@ -188,7 +194,7 @@ def _nodes(root: _Node) -> list[_Node]:
     return nodes
 
 
-def _wholeable(schema: Schema) -> None:
+def _require_countable(schema: Schema) -> None:
     widest = int(schema.sizes.argmax())
     size, slots = int(schema.sizes[widest]), int(schema.offsets[-1])
     if size * slots > MAX_TABLE_CELLS:

@@ -2,11 +2,10 @@
 
 from typing import Any, Self
 
-from ppl_nbe.arguments import require_positive, require_whole
+from ppl_nbe.arguments import Seed, require_positive, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_HILL_CLIMB_VARIABLES
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
 from ppl_nbe_baselines.learning.graph_search import climb
 from ppl_nbe_baselines.learning.learner import NetworkLearner

@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ppl_nbe.arguments import Seed
 from ppl_nbe.errors import DataWarning, InputError, listing
 from ppl_nbe.tables.column_types import Columns, Missing, infer_schema
 from ppl_nbe.tables.encoding import Unknown, encode
 from ppl_nbe.tables.frames import as_frame
 from ppl_nbe.tables.schema import Schema
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.networks.checks import require_categorical
 from ppl_nbe_baselines.networks.network import Network
 

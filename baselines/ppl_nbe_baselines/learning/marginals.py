@@ -2,9 +2,8 @@
 
 from typing import Any, Self
 
-from ppl_nbe.arguments import require_positive
+from ppl_nbe.arguments import Seed, require_positive
 from ppl_nbe.tables.column_types import Columns
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.learning.fixed_network import count_families, estimate
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 

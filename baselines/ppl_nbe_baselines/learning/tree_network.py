@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import require_between, require_positive, require_whole
+from ppl_nbe.arguments import Seed, require_between, require_positive, require_whole
 from ppl_nbe.errors import InputError
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.schema import Schema
-from ppl_nbe.tables.splits import Seed, hold_out
+from ppl_nbe.tables.splits import hold_out
 from ppl_nbe_baselines.learning.forest import Forest
 from ppl_nbe_baselines.learning.learner import NetworkLearner
 from ppl_nbe_baselines.networks.network import Network

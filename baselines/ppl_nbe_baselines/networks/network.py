@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ppl_nbe.arguments import generator
+from ppl_nbe.arguments import Seed, generator
 from ppl_nbe.errors import InputError
 from ppl_nbe.queries.answer import state_index
 from ppl_nbe.queries.query import joint_cells
@@ -17,7 +17,6 @@ from ppl_nbe.runtime.files import PathLike
 from ppl_nbe.tables.encoding import UNOBSERVED, Unknown, decode, encode
 from ppl_nbe.tables.labels import Label
 from ppl_nbe.tables.schema import Schema
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.networks import display
 from ppl_nbe_baselines.networks.building import intervened, parts_of_rows
 from ppl_nbe_baselines.networks.checks import checked_conditional, require_categorical

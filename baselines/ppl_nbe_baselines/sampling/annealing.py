@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl_nbe.arguments import require_flag, require_whole
+from ppl_nbe.arguments import Seed, require_flag, require_whole
 from ppl_nbe.diagnostics.verdict import MIN_ESS
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_DRAW_BYTES
 from ppl_nbe.tables.labels import Label
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.feasibility import made_possible
 from ppl_nbe_baselines.inference.graph import NONE
 from ppl_nbe_baselines.inference.streams import counters

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ppl_nbe.arguments import require_choice, require_flag, require_whole
+from ppl_nbe.arguments import Seed, require_choice, require_flag, require_whole
 from ppl_nbe.diagnostics.traces import indicator_dataset
 from ppl_nbe.errors import Declined
 from ppl_nbe.limits import MAX_BLOCK_CELLS, MAX_CHAINS, MAX_DRAW_BYTES
 from ppl_nbe.queries.query import Given, resolve_evidence, resolve_targets
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.graph import NONE, log_weights
 from ppl_nbe_baselines.sampling.chains.missed_modes import Report, in_words, search_for_modes
 from ppl_nbe_baselines.sampling.chains.running import Chains, start_chains

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import generator, require_between, require_positive
+from ppl_nbe.arguments import Seed, generator, require_between, require_positive
 from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query
 from ppl_nbe.queries.tasks import Estimate, Mode
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.conditioning import Conditioned, NetworkEngine
 from ppl_nbe_baselines.sampling.estimates import Estimand, Shares
 from ppl_nbe_baselines.sampling.weights import Weighed

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.arguments import require_whole
+from ppl_nbe.arguments import Seed, require_whole
 from ppl_nbe.errors import Declined
 from ppl_nbe.runtime.threads import parallel_map, thread_count
-from ppl_nbe.tables.splits import Seed
 from ppl_nbe_baselines.inference.conditioning import Conditioned
 from ppl_nbe_baselines.inference.elimination.decoding import draw_states
 from ppl_nbe_baselines.inference.feasibility import require_possible

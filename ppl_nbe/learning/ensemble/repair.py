@@ -1,6 +1,6 @@
 """Mending the links between pairs of columns that a naive Bayes mixture leaves too weak."""
 
-from functools import partial
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.leaves.tables import normalized
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.tables.encoding import Rows
+from ppl_nbe.tables.leaf_rows import repeated
+from ppl_nbe.tables.schema import Schema
 
 _MOST_GROUPS = 4_096  # The work is quadratic in them.
 _TILTS = 18
 _BIRTHS = 8
+_DRAWS = 1_000
 
 
 def repair(
@@ -72,6 +75,13 @@ def completed(model: Components, rows: TrainingSet, rng: np.random.Generator) ->
     return present
 
 
+def drawn_from(model: Components, schema: Schema) -> TrainingSet:
+    """A fixed sample of the model's own rows."""
+    rows = repeated(schema.leaves, NO_EVIDENCE.slots, {}, _DRAWS)
+    Mixture(schema.leaves, *model.arrays).engine.draw(rows, NO_EVIDENCE, np.random.default_rng(0))
+    return TrainingSet.of_leaves(schema, rows, np.ones(_DRAWS))
+
+
 def _expected(model: Components, found: TwoWay) -> tuple[np.ndarray, np.ndarray]:
     """Each group's chance in each component, and the rows that each two groups should share."""
     chances = found.groups.summed(model.tables.probabilities)
@@ -92,7 +102,14 @@ def _tilted(
         weights = reweighted(model.weights, on_weights, least)
         return Components.of_tables(weights, normalized(tables, marginals.bounds))
 
-    score = partial(em.score, sample)
+    @cache
+    def own_rows() -> TrainingSet:
+        return drawn_from(start, sample.schema)
+
+    def score(model: Components) -> float:
+        """Tilts that fit chance raise the training rows' score, but lower that of `own_rows`."""
+        return em.score(sample, model) + em.score(own_rows(), model)
+
     return descend(start, pulls_on, tilted, score, marginals, _TILTS)
 
 

@@ -64,14 +64,13 @@ class Gaussians(NamedTuple):
         share = imagined / (seen.observed + imagined)
         means = seen.means + share * gap
         variances = share * (seen.scatter / imagined + self.variances + (1 - share) * gap**2)
-        # float32 cannot tell apart values that agree to seven digits.
-        return Gaussians(means, np.maximum(variances, np.maximum(floors, (1e-6 * means) ** 2)))
+        return _floored(means, variances, floors)
 
     def seeded(self, values: np.ndarray, spread: float, floors: np.ndarray) -> "Gaussians":
         """A component on each row's value, with `spread` times these variances."""
         empty = np.isnan(values)
-        variances = np.maximum(self.variances * np.where(empty, 1, spread), floors)
-        return Gaussians(np.where(empty, self.means, values), variances)
+        variances = self.variances * np.where(empty, 1, spread)
+        return _floored(np.where(empty, self.means, values), variances, floors)
 
     def factors(self) -> np.ndarray:
         """What having a value multiplies P(row, c) by, besides its distance from the mean."""
@@ -117,7 +116,7 @@ class Units(NamedTuple):
             # float32 is finest near zero, and the median stays among the rows despite outliers.
             centers[g] = np.median(observed) if len(observed) else 0
             scales[g] = max(observed.std() if len(observed) else 0, variable.resolution)
-        return cls(centers, scales, np.maximum(variance_floors(variables) / scales**2, 1e-24))
+        return cls(centers, scales, variance_floors(variables) / scales**2)
 
     def standard(self, found: Gaussians) -> Gaussians:
         return Gaussians(
@@ -131,6 +130,12 @@ class Units(NamedTuple):
 def variance_floors(variables: Sequence[Continuous]) -> np.ndarray:
     """(variables, 1): the variance of rounding to each resolution, which bounds any density."""
     return np.array([variable.resolution for variable in variables])[:, None] ** 2 / 12
+
+
+def _floored(means: np.ndarray, variances: np.ndarray, floors: np.ndarray) -> Gaussians:
+    """No narrower than the `floors`, nor than float32 can tell apart in standard units."""
+    resolvable = np.maximum(1e-6 * np.abs(means), 1e-12) ** 2
+    return Gaussians(means, np.maximum(variances, np.maximum(floors, resolvable)))
 
 
 @dataclass(frozen=True, eq=False)

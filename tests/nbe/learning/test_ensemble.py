@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ppl_nbe as nbe
+from ppl_nbe.learning.ensemble import averaging
 from ppl_nbe.learning.ensemble.compaction import topped_up
 from random_mixtures import random_mixture
 
@@ -42,6 +43,15 @@ def test_bell_curves_follow_a_link_between_numbers_from_few_rows():
     model, alone = (nbe.NBE(max_components=most, random_state=0) for most in (100, 1))
     gain = model.fit(table[:400]).score(table[400:]) - alone.fit(table[:400]).score(table[400:])
     assert gain > 0.8 * -np.log(1 - 0.9**2) / 2  # Of the mutual information.
+
+
+def test_mending_pairs_does_not_fit_the_noise_of_a_wide_table(monkeypatch):
+    """Each pair of indicators for one three-state column is a link that the mixture cannot hold."""
+    states = np.random.default_rng(0).integers(3, size=(2_500, 30))
+    table = pd.DataFrame(np.hstack([states == 0, states == 1]))
+    mended = nbe.NBE(random_state=0).fit(table[:500]).score(table[500:])
+    monkeypatch.setattr(averaging, "repair", lambda model, *_: model)
+    assert mended > nbe.NBE(random_state=0).fit(table[:500]).score(table[500:]) - 0.5
 
 
 @pytest.mark.parametrize("seed", range(4))

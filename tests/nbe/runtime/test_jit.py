@@ -4,8 +4,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 KERNEL = "from ppl_nbe.runtime.jit import kernel\n@kernel\ndef {}():\n    return {}\n"
 
 
@@ -15,32 +13,38 @@ def run(script, folder, **environment):
     return subprocess.run(command, capture_output=True, **options)
 
 
-@pytest.mark.parametrize(
-    ("other", "imports", "expression"),
-    [
-        (KERNEL.format("inner", "{}"), "from other import inner", "inner()"),
-        ("N = {}", "from other import N", "N"),
-        ("N = {}", "import other", "other.N"),
-        ("N = {}", "from middle import inner", "inner()"),
-    ],
-    ids=["callee", "constant", "attribute", "a callee's constant"],
-)
-def test_a_kernel_is_compiled_anew_when_another_file_changes(tmp_path, other, imports, expression):
-    (tmp_path / "caller.py").write_text(f"{imports}\n{KERNEL.format('outer', expression)}")
-    (tmp_path / "middle.py").write_text(f"from other import N\n{KERNEL.format('inner', 'N')}")
-    script = "from caller import outer; print(outer(), len(outer.stats.cache_hits))"
-    for value, cache_hits in [("1", "0"), ("1", "1"), ("22", "0")]:
-        (tmp_path / "other.py").write_text(other.format(value))
-        assert run(script, tmp_path).stdout.split() == [value, cache_hits]
+def test_a_kernel_is_compiled_anew_when_another_file_changes(tmp_path):
+    callers = {
+        "of_a_callee": ("from callee import inner", "inner()"),
+        "of_a_constant": ("from constants import N", "N"),
+        "of_an_attribute": ("import constants", "constants.N"),
+        "of_a_callees_constant": ("from middle import inner", "inner()"),
+    }
+    script = ""
+    for name, (imports, expression) in callers.items():
+        (tmp_path / f"{name}.py").write_text(f"{imports}\n{KERNEL.format('outer', expression)}")
+        script += f"from {name} import outer; print(outer(), len(outer.stats.cache_hits))\n"
+    (tmp_path / "middle.py").write_text(f"from constants import N\n{KERNEL.format('inner', 'N')}")
+    for value, cache_hits in [(1, 0), (1, 1), (22, 0)]:
+        if not cache_hits:
+            (tmp_path / "callee.py").write_text(KERNEL.format("inner", value))
+            (tmp_path / "constants.py").write_text(f"N = {value}")
+        printed = dict(zip(callers, run(script, tmp_path).stdout.splitlines(), strict=True))
+        assert printed == dict.fromkeys(callers, f"{value} {cache_hits}")
 
 
-@pytest.mark.parametrize("read", ["cells[0, 12]", "total(load(cells, 0, 8, 1))"])
-def test_bounds_checks_catch_a_read_past_the_end_despite_the_cache(tmp_path, read):
+def test_bounds_checks_catch_a_read_past_the_end_despite_the_cache(tmp_path):
     (tmp_path / "reader.py").write_text(
+        "import numpy\n"
         "from ppl_nbe.runtime.jit import borrowing\n"
         "from ppl_nbe.runtime.simd import load, total\n"
-        f"@borrowing\ndef read(cells):\n    return {read}\n"
+        "@borrowing\ndef cell(cells):\n    return cells[0, 12]\n"
+        "@borrowing\ndef line(cells):\n    return total(load(cells, 0, 8, 1))\n"
+        "for read in cell, line:\n"
+        "    try:\n        print(read(numpy.zeros((2, 12))))\n"
+        "    except IndexError:\n        print('caught')\n"
     )
-    script = "import numpy, reader; reader.read(numpy.zeros((2, 12)))"
-    assert run(script, tmp_path, NUMBA_BOUNDSCHECK="0").returncode == 0
-    assert "IndexError" in run(script, tmp_path, NUMBA_BOUNDSCHECK="1").stderr
+    for checks, printed in [("0", "0.0"), ("1", "caught")]:
+        assert (
+            run("import reader", tmp_path, NUMBA_BOUNDSCHECK=checks).stdout.split() == [printed] * 2
+        )
