@@ -137,7 +137,7 @@ def _status(entry: "Entry", folder: Path, check: bool) -> str:
     from ppl_nbe_experiments.report.published import is_comparable
 
     try:
-        scores = learn(make_learner("marginal", 0, {}), entry.read(folder).folds()).scores
+        _, scores = learn(make_learner("marginal", 0, {}), entry.read(folder).folds())
     except InputError as error:
         return str(error)
     ours, theirs = scores["log_likelihood"].mean(), entry.published["marginal"]

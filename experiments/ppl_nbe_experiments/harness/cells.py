@@ -15,9 +15,10 @@ import pandas as pd
 from ppl_nbe.errors import InputError
 from ppl_nbe_experiments.datasets.problems import SAMPLES, Problem, Subject, make_problem
 from ppl_nbe_experiments.harness import references
+from ppl_nbe_experiments.harness.budget import Budget, Trials
 from ppl_nbe_experiments.harness.contestants import OWN, Contestant, exact_on
 from ppl_nbe_experiments.harness.learners import known, learn, make_learner
-from ppl_nbe_experiments.harness.measuring import Bench, Budget, Trials, listed
+from ppl_nbe_experiments.harness.measuring import Bench, listed
 from ppl_nbe_experiments.harness.provenance import code_digest, engine_digest
 from ppl_nbe_experiments.harness.workload import Group, QueryChoices, Workload
 from ppl_nbe_experiments.results.layout import ESTIMATED, EXACT, FILE, TRUE_NETWORK

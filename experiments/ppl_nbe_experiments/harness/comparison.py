@@ -17,6 +17,7 @@ from ppl_nbe_experiments.datasets.problems import (
     with_options,
 )
 from ppl_nbe_experiments.datasets.protocol import Dataset
+from ppl_nbe_experiments.harness.budget import Budget
 from ppl_nbe_experiments.harness.cells import Cell, Output, Plan, plan_subject
 from ppl_nbe_experiments.harness.contestants import (
     Contestant,
@@ -26,7 +27,7 @@ from ppl_nbe_experiments.harness.contestants import (
     require_distinct,
 )
 from ppl_nbe_experiments.harness.gathering import gather, legend
-from ppl_nbe_experiments.harness.measuring import Budget, describe_error
+from ppl_nbe_experiments.harness.measuring import describe_error
 from ppl_nbe_experiments.harness.provenance import machine
 from ppl_nbe_experiments.harness.workload import QueryChoices
 from ppl_nbe_experiments.report.results import Results
@@ -118,18 +119,20 @@ def compare(
     tasks = _listed(tasks) and [str(task).lower() for task in _listed(tasks)]
     if reference_seconds is not None:
         require_positive("reference_seconds", reference_seconds)
+    names, added = line_up(engines)
     choices = _Choices(
-        *line_up(engines),
-        baseline,
-        QueryChoices(tasks, _listed(scenarios), _listed(sizes), list(queries)),
-        _listed(seed) and [require_whole("a seed", each, 0) for each in _listed(seed)],
-        _listed(learners),
-        ("nbe-paper", {}) if recipe == "paper" else ("nbe", {"effort": effort}),
-        samples,
-        full,
-        {limit: value for limit, value in limits.items() if value is not None},
-        reference_seconds,
-        curves,
+        names=names,
+        added=added,
+        baseline=baseline,
+        queries=QueryChoices(tasks, _listed(scenarios), _listed(sizes), list(queries)),
+        seeds=_listed(seed) and [require_whole("a seed", each, 0) for each in _listed(seed)],
+        learners=_listed(learners),
+        mixture=("nbe-paper", {}) if recipe == "paper" else ("nbe", {"effort": effort}),
+        samples=samples,
+        full=full,
+        limits={limit: value for limit, value in limits.items() if value is not None},
+        reference_seconds=reference_seconds,
+        curves=curves,
     )
     plans, subjects = [], []
     for label, each in (sources := named_sources(source, name)).items():

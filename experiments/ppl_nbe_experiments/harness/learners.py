@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,13 +27,6 @@ _BUILT_IN: dict[str, Callable[[], Any]] = {
 }
 
 
-class Learned(NamedTuple):
-    """A model for each fold, and a row of `scores` for each test row."""
-
-    models: list[Any]
-    scores: pd.DataFrame
-
-
 def make_learner(name: str, seed: int, options: Mapping[str, Any]) -> Any:
     """The unfitted estimator of this name, for folds whose columns are all categorical."""
     if name not in _BUILT_IN:
@@ -45,8 +38,8 @@ def make_learner(name: str, seed: int, options: Mapping[str, Any]) -> Any:
     return estimator.set_params(**{"random_state": seed, "categorical": "all", **options})
 
 
-def learn(estimator: Any, folds: list[Fold]) -> Learned:
-    """Fit on each fold's training and hold-out rows. Imports and compilation are off the clock."""
+def learn(estimator: Any, folds: list[Fold]) -> tuple[list[Any], pd.DataFrame]:
+    """A model for each fold, and a score for each test row. Compilation is off the clock."""
     _warm_up(estimator, folds[0])
     models, scores = [], []
     for fold in folds:
@@ -56,7 +49,7 @@ def learn(estimator: Any, folds: list[Fold]) -> Learned:
             seconds = time.perf_counter() - start - compiling()
         models.append(estimator.mixture_ if hasattr(estimator, "mixture_") else estimator.network_)
         scores.append(_scores(models[-1], fold, estimator.score_samples(fold.test), seconds))
-    return Learned(models, pd.concat(scores, ignore_index=True))
+    return models, pd.concat(scores, ignore_index=True)
 
 
 def known(network: Any, fold: Fold) -> pd.DataFrame:

@@ -1,14 +1,14 @@
-"""Running one engine on a workload, within a budget."""
+"""Putting trials to one engine, on the clock."""
 
 import math
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice
-from typing import Any, NamedTuple, TypeAlias
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -16,76 +16,15 @@ from threadpoolctl import threadpool_limits
 from ppl_nbe.errors import ConvergenceWarning, Declined, InputError
 from ppl_nbe.runtime.clock import compile_clock, timed
 from ppl_nbe.runtime.threads import thread_limit
+from ppl_nbe_experiments.harness.budget import Trials
 from ppl_nbe_experiments.harness.contestants import Contestant, exact_engine
 from ppl_nbe_experiments.harness.replies import LN_10, Caller, Reply
 from ppl_nbe_experiments.harness.trials import Trial
-from ppl_nbe_experiments.harness.workload import Group, Workload
+from ppl_nbe_experiments.harness.workload import Group
 from ppl_nbe_experiments.results.layout import ANSWERED, DECLINED, FAILED, OUT_OF_TIME
-
-Trials: TypeAlias = dict[tuple[Group, int], Trial]
-
-CURVE_ROWS = 50
 
 _SLOW_SECONDS = 0.5
 """A stated query that takes this long is timed on its first asking, and not asked again."""
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How much one engine is asked. `rows` and `work` give the same queries on any machine.
-
-    Attributes:
-        rows: Test rows for each task, scenario and size.
-        work: By scenario, the most unobserved variables, summed over the queries of one size.
-            A sampler's cost follows this sum. One row is always asked.
-        seconds: Time for all its queries, shared evenly among tasks, scenarios and sizes. Those
-            left when it is spent are recorded as out of time. A running query is never cut short.
-    """
-
-    rows: int = 100
-    work: Mapping[str, float] = field(default_factory=dict)
-    seconds: float = math.inf
-
-    def __post_init__(self) -> None:
-        for name, value in {"rows": self.rows, "seconds": self.seconds}.items():
-            if not value > 0:
-                raise InputError(f"{name} must be above zero, not {value}")
-
-    @classmethod
-    def widest(cls, budgets: Sequence["Budget"]) -> "Budget":
-        """One that covers the queries of them all."""
-        limited = set.intersection(*({*budget.work} for budget in budgets))
-        return cls(
-            max(budget.rows for budget in budgets),
-            {scenario: max(b.work[scenario] for b in budgets) for scenario in sorted(limited)},
-            max(budget.seconds for budget in budgets),
-        )
-
-    def settings(self) -> dict[str, Any]:
-        """The limits that are set."""
-        return {name: value for name, value in vars(self).items() if value not in (math.inf, {})}
-
-    def share_of(self, contestant: Contestant) -> "Budget":
-        """What is left for an engine that takes a share of the rows, or is a point on a curve."""
-        rows = math.ceil(self.rows * contestant.row_share)
-        if contestant.effort:
-            return replace(self, rows=min(rows, CURVE_ROWS), seconds=self.seconds / 2)
-        return replace(self, rows=rows)
-
-    def select(self, workload: Workload) -> Trials:
-        """The trials that `rows` and `work` allow, those for one fold's model together."""
-        selected: Trials = {}
-        for group in workload.groups:
-            chosen: list[Trial] = []
-            work = 0
-            for trials in islice(workload.trials(group), self.rows):
-                work += sum(trial.unobserved for trial in trials)
-                if chosen and work > self.work.get(group.scenario, math.inf):
-                    break
-                chosen += trials
-            chosen.sort(key=lambda trial: trial.fold)
-            selected |= {(group, trial.number): trial for trial in chosen}
-        return selected
 
 
 class Outcome(NamedTuple):

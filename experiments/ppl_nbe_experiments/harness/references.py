@@ -13,8 +13,9 @@ import pandas as pd
 
 import ppl_nbe_baselines as bn
 from ppl_nbe_experiments.datasets.known_models import KnownModel
+from ppl_nbe_experiments.harness.budget import Trials
 from ppl_nbe_experiments.harness.contestants import Contestant
-from ppl_nbe_experiments.harness.measuring import Bench, Trials, listed
+from ppl_nbe_experiments.harness.measuring import Bench, listed
 from ppl_nbe_experiments.harness.workload import Group
 from ppl_nbe_experiments.results.layout import (
     ANSWERED,

@@ -5,16 +5,25 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ppl_nbe_experiments.report.glossary import look
+from ppl_nbe_experiments.report import glossary
+from ppl_nbe_experiments.results.tables import Tables
 
 BLUE, SKY, VERMILION = "#0072B2", "#56B4E9", "#D55E00"
+
+
+class Chart(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    figure: Figure
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -44,7 +53,7 @@ def house_style() -> AbstractContextManager[None]:
 
 def style(name: str, linestyle: str = "-") -> dict[str, Any]:
     """A name's colour and marker, the same in every figure of every report."""
-    colour, marker, _ = look(name)
+    colour, marker, _ = glossary.look(name)
     return {"label": name, "color": colour, "marker": marker, "linestyle": linestyle}
 
 
@@ -61,6 +70,15 @@ def panels(
     for axes, title in zip(grid, titles, strict=False):
         axes.set_title(title)
     return figure, grid[: len(titles)]
+
+
+def by_scenario(
+    results: Tables, rows: pd.DataFrame, **sharing: Any
+) -> tuple[Figure, list[tuple[Any, Any]]]:
+    """A figure with a panel for each task and scenario, and each panel beside its rows."""
+    parts = dict(iter(rows.groupby(["task", "scenario"], sort=False)))
+    figure, all_axes = panels([glossary.title(results, *key) for key in parts], **sharing)
+    return figure, list(zip(all_axes, parts.values(), strict=True))
 
 
 def log_axis(axis: Any, label: str, show: Callable[[float], str]) -> None:

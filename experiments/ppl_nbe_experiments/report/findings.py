@@ -233,7 +233,7 @@ def _troubles(results: Tables) -> Iterator[str]:
         gaps = (f"{engine} on {series(task.str.upper())}" for engine, task in tasks)
         yield f"No answer at all: {'; '.join(gaps)}."
     sums = tried.groupby("engine", sort=False).sum(numeric_only=True)
-    due = sums["queries"] + sums["failed"] + sums["out_of_time"]
+    due = tallies.due(sums)
     for column, whole, what in (
         ("unconverged", sums["queries"], "Answers marked as not converged"),
         ("ruled_out", sums["queries"], "Answers that gave the true values probability zero"),

@@ -96,7 +96,7 @@ def _engines(results: Tables, summary: pd.DataFrame, name: str, title: str) -> R
     pairs = tallies.judged(results, tallies.leading(results.pairs))
     baseline, part = next(iter(pairs["baseline"]), "baseline"), ["task", "scenario", "size"]
     rows = _grouped(tallies.attempted(summary).merge(pairs, how="left"), *part)
-    rows["due"] = _due(rows).groupby([rows[key] for key in part]).transform("max")
+    rows["due"] = tallies.due(rows).groupby([rows[key] for key in part]).transform("max")
     by_error = tallies.by_error(results, rows)
     # On a table's several models every gap is in log probability, to match the column before it.
     plain = rows[pairs.columns.intersection([*part, "dataset", "engine", "baseline"])]
@@ -141,9 +141,8 @@ def errors(results: Tables) -> ReportTable:
     """Each engine's mean error over the datasets that judge by error."""
     totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
     keys = ["task", "scenario", "engine"]
-    counts = totals.groupby(keys, sort=False)[["with_error", "estimated"]].sum()
-    rows = _grouped(tallies.mean_errors(totals, keys).join(counts, keys), "task", "scenario")
-    rows["due"] = _due(rows).groupby([rows["task"], rows["scenario"]]).transform("max")
+    rows = _grouped(tallies.mean_errors(totals, keys), "task", "scenario")
+    rows["due"] = tallies.due(rows).groupby([rows["task"], rows["scenario"]]).transform("max")
     columns: dict[str, Callable[[Any], str]] = {
         "queries": lambda row: _part(results, row),
         "engine": lambda row: row.engine,
@@ -171,12 +170,10 @@ def errors_by_dataset(results: Tables) -> Iterator[ReportTable]:
     """For each task, a row a dataset and a column an engine."""
     totals = tallies.attempted(results.totals[tallies.by_error(results, results.totals)])
     for task, part in totals.groupby("task", sort=False):
-        keys = ["dataset", "engine"]
-        counts = part.groupby(keys, sort=False)[["with_error", "estimated"]].sum()
-        rows = tallies.mean_errors(part, keys).join(counts, keys)
+        rows = tallies.mean_errors(part, ["dataset", "engine"])
         cells = [
             _error(row, row.with_error < due, row.estimated > 0) or "–"
-            for row, due in zip(rows.itertuples(), _due(rows), strict=True)
+            for row, due in zip(rows.itertuples(), tallies.due(rows), strict=True)
         ]
         wide = rows.assign(cell=cells).pivot(index="dataset", columns="engine", values="cell")
         wide = wide.reindex(index=rows["dataset"].unique(), columns=rows["engine"].unique())
@@ -307,10 +304,6 @@ def _part(results: Tables, row: Any) -> str:
     tasks, scenarios = ({*results.totals[key]} for key in ("task", "scenario"))
     words = [row.task.upper()] * (tasks != {"mar"} or scenarios == {POSED})
     return ", ".join(words + [row.scenario] * (scenarios != {POSED}))
-
-
-def _due(rows: pd.DataFrame) -> pd.Series:
-    return rows["queries"] + rows["failed"] + rows["out_of_time"]
 
 
 def _answered(queries: int, due: int) -> str:

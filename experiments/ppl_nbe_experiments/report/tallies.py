@@ -9,6 +9,7 @@ from ppl_nbe_experiments.results.statistics import MIXTURES, with_interval
 from ppl_nbe_experiments.results.tables import Tables
 
 _KEYS = ["baseline", "engine", "task", "scenario"]
+_COUNTS = ["queries", "failed", "out_of_time", "with_error", "estimated"]
 _PART = ["dataset", "task", "scenario"]
 
 
@@ -81,7 +82,7 @@ def mean_errors(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return (
         with_interval(errors.mean(), stderr, freedom)
         .join(groups[["seconds_per_query", "score", "mean_log_prob"]].mean())
-        .join(groups[["queries", "failed", "out_of_time"]].sum())
+        .join(groups[rows.columns.intersection(_COUNTS)].sum())
         .assign(parts=count)
         .reset_index()
     )
@@ -167,6 +168,11 @@ def reliability(results: Tables) -> pd.DataFrame:
     counts = ["queries", "unconverged", "unchecked", "ruled_out", "failed", "out_of_time"]
     groups = results.totals.groupby(["engine", "task", "scenario"], sort=False)
     return groups[counts].sum().join(groups[["error_vs_exact"]].mean()).reset_index()
+
+
+def due(rows: pd.DataFrame) -> pd.Series:
+    """The queries that were meant to be asked, whatever came of them."""
+    return rows["queries"] + rows["failed"] + rows["out_of_time"]
 
 
 def attempted(rows: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from ppl_nbe.errors import InputError, listing
 from ppl_nbe.runtime.files import PathLike
 from ppl_nbe_experiments.datasets.problems import SAMPLES
+from ppl_nbe_experiments.harness.budget import Budget
 from ppl_nbe_experiments.harness.cells import Plan
 from ppl_nbe_experiments.harness.contestants import (
     ENGINE_NAMES,
@@ -23,7 +24,6 @@ from ppl_nbe_experiments.harness.contestants import (
     exact_on,
 )
 from ppl_nbe_experiments.harness.learners import make_learner
-from ppl_nbe_experiments.harness.measuring import Budget
 from ppl_nbe_experiments.harness.workload import JOINT_CELLS, SCENARIOS, QueryChoices, scenario_name
 
 Scenario = Annotated[str, BeforeValidator(scenario_name)]

@@ -322,8 +322,8 @@ def test_what_a_learner_loads_on_its_first_fit_is_off_the_clock(monkeypatch):
 
     clock = [0]
     monkeypatch.setattr(learners, "time", SimpleNamespace(perf_counter=lambda: clock[-1]))
-    learned = learners.learn(SlowToStart(), Dataset(clustered_table()).folds(most=1))
-    assert learned.scores["learn_seconds"].max() <= 1
+    _, scores = learners.learn(SlowToStart(), Dataset(clustered_table()).folds(most=1))
+    assert scores["learn_seconds"].max() <= 1
 
 
 @pytest.mark.parametrize(

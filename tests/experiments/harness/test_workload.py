@@ -6,7 +6,7 @@ import pytest
 
 from ppl_nbe_experiments import Dataset
 from ppl_nbe_experiments.datasets.problems import make_problem, open_source
-from ppl_nbe_experiments.harness.measuring import Budget
+from ppl_nbe_experiments.harness.budget import Budget
 from ppl_nbe_experiments.harness.workload import Group, QueryChoices, Workload
 from small_problems import clustered_table, diamond
 
