@@ -17,7 +17,8 @@ WORKERS := -n 2 --dist loadgroup
 
 # The one-process checks run beside the suite, so that no core waits for them.
 test: $(READY)
-	$(MAKE) --jobs 2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) lint test-suite test-bounds
+	$(MAKE) --jobs=2 $(if $(filter output-sync,$(.FEATURES)),--output-sync=target) \
+		lint test-suite test-bounds
 
 test-suite: $(READY)
 	$(PYTEST) $(WORKERS)
