@@ -158,7 +158,7 @@ def trial(run: Callable[[], Any], is_right: Callable[[Any], bool]) -> str:
         try:
             pipe.send("" if is_right(run()) else WRONG)
         except Exception as error:
-            pipe.send(type(error).__name__)
+            pipe.send("out of memory" if "alloc" in str(error) else type(error).__name__)
 
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()

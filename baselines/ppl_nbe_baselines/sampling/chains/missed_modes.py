@@ -33,6 +33,9 @@ AWAY = 0.4
 _MOST_PROBES = 256
 """With more places to try than this, each probe is held at several."""
 
+_STREAM_KEY = b"scouts"
+"""Sets the probes' random numbers apart. To change it is to change every seed's verdicts."""
+
 _HELD_SWEEPS, _FIRST_WINDOW, _LEAST_PATIENCE = 4, 8, 64
 
 
@@ -76,7 +79,7 @@ def search_for_modes(
     places = _places(transition, np.maximum(shares, 1 / draws), most_believed(graph)[0])
     places = np.concatenate([places, np.full_like(chains.record.states, NONE)])
     starts = chains.record.states[np.arange(len(places)) % chains.count]
-    streams = counters(key + b"probes", len(places))
+    streams = counters(key + _STREAM_KEY, len(places))
     probes = Chains(transition, np.where(places == NONE, starts, places), streams, 1)
     # Metropolis-Hastings proposes a given state only once in so many sweeps.
     pace = min(int(sizes.max()), 1 + chains.draws // _LEAST_PATIENCE) if metropolis else 1
