@@ -14,7 +14,7 @@ from validation.raw_tables import Problem, detection
 
 
 def races() -> Iterator[Race]:
-    for name in ["hepatitis", "credit-screening", "housing", "adult"]:
+    for name in ["hepatitis", "credit-screening", "abalone", "adult"]:
         yield imputing(name)
     for name in ["credit-screening", "college", "abalone", "credit_data"]:
         yield synthesis(name)

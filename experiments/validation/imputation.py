@@ -75,7 +75,8 @@ def load(name: str) -> tuple[pd.DataFrame, list[str]]:
     """A dataset's first file, and its numeric columns."""
     entry = find_entry(name)
     table = pd.read_csv(entry.paths(os.environ["PPL_NBE_DATA"])[0])
-    return table.astype(dict.fromkeys(entry.continuous, float)), list(entry.continuous)
+    numeric = list(entry.continuous or table.columns.drop(entry.categorical))
+    return table.astype(dict.fromkeys(numeric, float)), numeric
 
 
 def hide(table: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -60,12 +60,8 @@ class ExactLinked(CompleteEngine):
             np.zeros(packed.firsts[-1]),
             np.zeros(len(self.leaves), bool),
         )
-        self._real = np.concatenate(
-            [
-                first + np.arange(len(m.weights))
-                for first, m in zip(packed.starts[2], members, strict=False)
-            ]
-        )
+        places = [packed.starts[2, m] + np.arange(len(x.weights)) for m, x in enumerate(members)]
+        self._real = np.concatenate(places)  # Those of the padded components that are no padding.
         priors, marginals = tasks.priors_and_marginals(packed, self._scratch)
         self._packed = packed._replace(priors=priors)
         self.component_marginals = marginals.take(self._real, axis=1)
@@ -262,8 +258,9 @@ class ExactLinked(CompleteEngine):
         def run(job: tuple[slice, np.random.Generator]) -> None:
             block, stream = job
             codes = np.ascontiguousarray(rows.codes[:, block].T)
-            arguments = codes, soft, self._real[chosen[block]], stream.random(codes.shape)
-            tasks.draw(self._packed, self._scratch, *arguments)
+            own, uniforms = self._real[chosen[block]], stream.random(codes.shape)
+            order = np.argsort(own, kind="stable")
+            tasks.draw(self._packed, self._scratch, codes, soft, order, own, uniforms)
             rows.codes[:, block] = codes.T
 
         parallel_map(run, zip(parts, rng.spawn(len(parts)), strict=True))

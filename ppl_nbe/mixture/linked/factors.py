@@ -95,20 +95,28 @@ def absorb(v: View, f: Factors, a: int, b: int, count: int, floor: int) -> bool:
     return True
 
 
-@folded
-def add_to_answer(v: View, f: Factors, factor: int, strides: np.ndarray, out: np.ndarray) -> None:
-    """Sum a factor over the components. `strides` are the targets' steps in `out`."""
-    places, cells = f.offsets[0], 1
-    places[0] = 0
-    for axis in f.axes[factor, : f.ranks[factor]]:
-        for state in range(1, _extent(v, axis)):
-            _shifted_copy(places, 0, cells, state, state * strides[axis >> 1])
-        cells *= _extent(v, axis)
-    for cell in range(cells):
-        sums = load(v.work, f.starts[factor] + cell, 0, 1)
-        for c in range(LANES, v.work.shape[1], LANES):
-            sums += load(v.work, f.starts[factor] + cell, c, 1)
-        out[places[cell]] += total(sums)
+@borrowing
+def add_to_answer(
+    v: View, f: Factors, a: int, b: int, strides: np.ndarray, out: np.ndarray
+) -> None:
+    """Add a × b, summed over the components, to `out`, in which the targets have these `strides`.
+
+    The two have different targets, and no other variables.
+    """
+    for side, factor in enumerate((a, b)):
+        f.offsets[side, 0], cells = 0, 1
+        for axis in f.axes[factor, : f.ranks[factor]]:
+            for state in range(1, _extent(v, axis)):
+                _shifted_copy(f.offsets[side], 0, cells, state, state * strides[axis >> 1])
+            cells *= _extent(v, axis)
+    work, first = v.work, f.starts[b]
+    for one in range(f.starts[a], f.stops[a]):
+        place = f.offsets[0, one - f.starts[a]]
+        for other in range(first, f.stops[b]):
+            sums = load(work, one, 0, 1) * load(work, other, 0, 1)
+            for c in range(LANES, work.shape[1], LANES):
+                sums += load(work, one, c, 1) * load(work, other, c, 1)
+            out[place + f.offsets[1, other - first]] += total(sums)
 
 
 @folded

@@ -88,14 +88,14 @@ def _add_joint(
     last = v.active[active - 1]
     floor = v.message_at[last] + v.free[last]
     count = _gather(v, codes, active, strides, f, forest, floor)
-    for _ in range(count - 1):
+    for _ in range(count - 2):
         leaf, neighbour = _cheapest(v, f, forest, count)
         if not absorb(v, f, leaf, neighbour, count, floor):
             return False
         forest.degrees[leaf] = -1
         forest.degrees[neighbour] -= 1
         forest.neighbours[neighbour] -= leaf
-    add_to_answer(v, f, _WEIGHTS, strides, out)
+    add_to_answer(v, f, _WEIGHTS, _cheapest(v, f, forest, count)[0], strides, out)
     return True
 
 

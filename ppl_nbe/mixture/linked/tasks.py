@@ -111,19 +111,24 @@ def draw(
     scratch: Scratch,
     codes: np.ndarray,
     soft: np.ndarray,
+    order: np.ndarray,
     chosen: np.ndarray,
     uniforms: np.ndarray,
 ) -> None:
-    """Draw each row's gaps, in place, from its `chosen` one of the padded components."""
+    """Draw each row's gaps, in place, from its `chosen` one of the padded components.
+
+    `order` sorts the rows by that, so that a component's tables stay in the cache.
+    """
     named, known = np.ones(codes.shape[1], np.bool_), np.empty(codes.shape[1], np.int16)
+    place = 0
     for m in range(len(packed.order)):
         v, first, count = view(packed, scratch, m), packed.starts[2, m], -1
-        for row in range(len(codes)):
-            if first <= chosen[row] < packed.starts[2, m + 1]:
-                if count < 0 or _differ(codes[row], known):  # A sample's rows share one pass.
-                    known[:] = codes[row]
-                    count, _ = collect(v, known, soft, named)
-                _draw_row(v, known, count, chosen[row] - first, uniforms[row], codes[row])
+        while place < len(order) and chosen[order[place]] < packed.starts[2, m + 1]:
+            row, place = order[place], place + 1
+            if count < 0 or _differ(codes[row], known):  # A sample's rows share one pass.
+                known[:] = codes[row]
+                count, _ = collect(v, known, soft, named)
+            _draw_row(v, known, count, chosen[row] - first, uniforms[row], codes[row])
 
 
 @kernel
@@ -193,7 +198,7 @@ def _add_marginals(v: View, codes: np.ndarray, count: int, out: np.ndarray) -> N
                 out[v.firsts[i] + state] += _sum(v.work[first + state])
 
 
-@borrowing
+@folded
 def _draw_row(
     v: View, known: np.ndarray, count: int, c: int, uniforms: np.ndarray, codes: np.ndarray
 ) -> None:
@@ -204,9 +209,9 @@ def _draw_row(
         for parent in v.parents[i]:
             if parent != NO_PARENT and known[parent] < 0:
                 q = q * v.spans[parent] + v.levels[v.firsts[parent] + codes[parent]]
-        left, codes[i] = uniforms[i], 0
-        for state in range(states):
-            share = v.work[v.clique_at[i] + q * states + state, c]
-            if share > 0 and left >= 0:
-                codes[i] = state
+        left, drawn, first = uniforms[i], 0, v.clique_at[i] + q * states
+        for row in range(first, first + states):  # No branch: it could not be predicted.
+            share = v.work[np.uint64(row), np.uint64(c)]
+            drawn = max(drawn, (row - first) * ((share > 0) & (left >= 0)))
             left -= share
+        codes[i] = drawn
