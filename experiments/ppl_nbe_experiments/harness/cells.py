@@ -212,9 +212,8 @@ class _Planner:
             labels = self._labels | {"engine": f"the reference on {model}", "model": model}
             settings = {"reference_seconds": seconds, "without": without}
             compute = partial(self._trial_set(budget, without).estimate, seconds)
-            added.append(
-                Cell("reference", labels, settings, compute, (cell, *cell.needs), ESTIMATED)
-            )
+            needs = (cell, *cell.needs)
+            added.append(Cell("reference", labels, settings, compute, needs, ESTIMATED))
         return added
 
     def _evidence(self) -> Cell:

@@ -9,13 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ppl_nbe_experiments.report import glossary, tallies
-from ppl_nbe_experiments.report.drawing import (
-    Chart,
-    by_scenario,
-    legend,
-    log_axis,
-    style,
-)
+from ppl_nbe_experiments.report.drawing import Chart, by_scenario, legend, log_axis, style
 from ppl_nbe_experiments.report.wording import duration
 from ppl_nbe_experiments.results.tables import Tables
 
