@@ -49,6 +49,10 @@ def infer_schema(
     half if it is always one word. Labels that differ only in case or spaces are one state.
     A `DataWarning` names each of these.
 
+    Some spellings stay apart: AA and Aa, A and a, "Oslo" and "Oslo.". So do 250.1 and 250.10, if
+    such pairs are common among few values; 1 and 1.0 never do. A rare word among a few whole
+    numbers is one more state. A second column named x becomes x.1.
+
     Args:
         categorical: Columns that are categorical whatever they hold, or "all" the others.
         continuous: Columns that are continuous whatever they hold, or "all" the others.

@@ -260,7 +260,8 @@ def _leaf_variable(variable: Variable) -> Variable:
 
 def _summary(variable: Variable) -> tuple[str, str]:
     if isinstance(variable, Categorical):
-        return "categorical", f"{len(variable.states)} states: {listing(variable.states, most=6)}"
+        count = f"{len(variable.states)} states" if variable.states[1:] else "1 state"
+        return "categorical", f"{count}: {listing(variable.states, most=6)}"
     calendar, bounds = variable.calendar, variable.grid.bounds
     unit = {"s": " second(s)", "D": " day(s)", "M": " month(s)"}[calendar.unit] if calendar else ""
     span = "" if bounds == UNBOUNDED else "{} to {}, ".format(*map(variable.text, bounds))

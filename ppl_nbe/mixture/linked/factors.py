@@ -19,6 +19,7 @@ class Factors(NamedTuple):
     Attributes:
         axes, ranks: Each factor's axes, and their number.
         starts, stops: Its rows. They are none once it has been multiplied into another.
+        strides: Each variable's step in the answer; 0 unless it is a target.
         uses: For each variable, the factors that have it; and one more if it is a target.
         offsets: (2, room) for listing the rows that the two sides of a product read.
     """
@@ -27,14 +28,17 @@ class Factors(NamedTuple):
     ranks: np.ndarray
     starts: np.ndarray
     stops: np.ndarray
+    strides: np.ndarray
     uses: np.ndarray
     offsets: np.ndarray
 
 
 @kernel
-def new_factors(count: int, most_axes: int, variables: int, offsets: np.ndarray) -> Factors:
+def new_factors(count: int, most_axes: int, strides: np.ndarray, offsets: np.ndarray) -> Factors:
     axes, numbers = np.empty((count + 1, most_axes), np.int64), np.empty((3, count + 1), np.int64)
-    return Factors(axes, numbers[0], numbers[1], numbers[2], np.empty(variables, np.int64), offsets)
+    return Factors(
+        axes, numbers[0], numbers[1], numbers[2], strides, np.empty_like(strides), offsets
+    )
 
 
 @folded
@@ -96,18 +100,13 @@ def absorb(v: View, f: Factors, a: int, b: int, count: int, floor: int) -> bool:
 
 
 @borrowing
-def add_to_answer(
-    v: View, f: Factors, a: int, b: int, strides: np.ndarray, out: np.ndarray
-) -> None:
-    """Add a × b, summed over the components, to `out`, in which the targets have these `strides`.
-
-    The two have different targets, and no other variables.
-    """
+def add_to_answer(v: View, f: Factors, a: int, b: int, out: np.ndarray) -> None:
+    """Add a × b, summed over the components, to `out`. They have different targets only."""
     for side, factor in enumerate((a, b)):
         f.offsets[side, 0], cells = 0, 1
         for axis in f.axes[factor, : f.ranks[factor]]:
             for state in range(1, _extent(v, axis)):
-                _shifted_copy(f.offsets[side], 0, cells, state, state * strides[axis >> 1])
+                _shifted_copy(f.offsets[side], 0, cells, state, state * f.strides[axis >> 1])
             cells *= _extent(v, axis)
     work, first = v.work, f.starts[b]
     for one in range(f.starts[a], f.stops[a]):

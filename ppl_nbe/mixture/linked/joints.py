@@ -61,7 +61,7 @@ def joints(
         strides[target], named[target] = cells, True
         cells *= packed.firsts[target + 1] - packed.firsts[target]
     most, most_axes = 1 + variables + len(targets), 1 + packed.parents.shape[2] + len(targets)
-    factors = new_factors(most, most_axes, variables, scratch.offsets)
+    factors = new_factors(most, most_axes, strides, scratch.offsets)
     links = np.empty((3, most), np.int64)
     forest = Forest(links[0], links[1], links[2])
     for m in range(len(packed.order)):
@@ -69,7 +69,7 @@ def joints(
         for row in range(len(codes)):
             active, _ = collect(v, codes[row], soft, named)
             if weigh(v.total, sums[row], out[row]) and not _add_joint(
-                v, codes[row], active, strides, factors, forest, out[row]
+                v, codes[row], active, factors, forest, out[row]
             ):
                 return np.empty(0)
     return finish(sums, out)
@@ -77,17 +77,12 @@ def joints(
 
 @borrowing
 def _add_joint(
-    v: View,
-    codes: np.ndarray,
-    active: int,
-    strides: np.ndarray,
-    f: Factors,
-    forest: Forest,
-    out: np.ndarray,
+    v: View, codes: np.ndarray, active: int, f: Factors, forest: Forest, out: np.ndarray
 ) -> bool:
+    """Add one member's share to `out`. Return whether its products fit."""
     last = v.active[active - 1]
     floor = v.message_at[last] + v.free[last]
-    count = _gather(v, codes, active, strides, f, forest, floor)
+    count = _gather(v, codes, active, f, forest, floor)
     for _ in range(count - 2):
         leaf, neighbour = _cheapest(v, f, forest, count)
         if not absorb(v, f, leaf, neighbour, count, floor):
@@ -95,23 +90,15 @@ def _add_joint(
         forest.degrees[leaf] = -1
         forest.degrees[neighbour] -= 1
         forest.neighbours[neighbour] -= leaf
-    add_to_answer(v, f, _WEIGHTS, _cheapest(v, f, forest, count)[0], strides, out)
+    add_to_answer(v, f, _WEIGHTS, _cheapest(v, f, forest, count)[0], out)
     return True
 
 
 @folded
-def _gather(
-    v: View,
-    codes: np.ndarray,
-    active: int,
-    strides: np.ndarray,
-    f: Factors,
-    forest: Forest,
-    floor: int,
-) -> int:
+def _gather(v: View, codes: np.ndarray, active: int, f: Factors, forest: Forest, floor: int) -> int:
     """Make factors of the weights and of the cliques that the targets need. Return how many."""
-    for i in range(len(strides)):
-        f.uses[i], forest.of_variable[i] = strides[i] > 0, _WEIGHTS
+    for i in range(len(codes)):
+        f.uses[i], forest.of_variable[i] = f.strides[i] > 0, _WEIGHTS
     for i in v.active[:active][::-1]:
         if f.uses[i] or forest.of_variable[i]:
             forest.of_variable[i] = -1  # Needed: it gets its number below.
@@ -124,8 +111,8 @@ def _gather(
         own = forest.of_variable[i] = count
         count = _begin(f, forest, own, v.clique_at[i])
         if codes[i] < 0:
-            add_axis(v, f, own, 2 * i + (strides[i] > 0))
-            if not strides[i]:
+            add_axis(v, f, own, 2 * i + (f.strides[i] > 0))
+            if not f.strides[i]:
                 _sum_into_levels(v, codes, i, floor)
         _add_parents(v, codes, i, f, own)
         if v.roles[i] == HANGS:
