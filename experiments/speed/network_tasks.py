@@ -2,8 +2,8 @@
 
 The problems are the lowest-numbered of each family. Every side searches for its elimination order
 on the clock. A peer enters a race only if a trial, in a process of its own, gives the reference
-answer within `SECONDS` and `MEMORY`. The note says why any did not. If none did, the time that
-one ran without finishing stands in for its time.
+answer within `SECONDS` and `MEMORY`. The note says why any did not. If none did, one is timed
+until it ends or is stopped at twice `SECONDS`, which makes the ratio a lower bound.
 """
 
 import math
@@ -143,18 +143,19 @@ def race(
     note = "; ".join(f"{name}: {fault}" for name, fault in faults.items() if fault)
     if not entered:
         stopped = [name for name in peers if faults[name] != WRONG][-1]
-        entered = (Side(f"{stopped} (unfinished)", partial(trial, peers[stopped], is_right)),)
+        longer = partial(trial, peers[stopped], is_right, 2 * SECONDS)
+        entered = (Side(f"{stopped} (stopped)", longer),)
         note += "; so the ratio is a lower bound"
     return Race(job, case, Side("ours", ours), entered, 2, note)
 
 
-def trial(run: Callable[[], Any], is_right: Callable[[Any], bool]) -> str:
+def trial(run: Callable[[], Any], is_right: Callable[[Any], bool], seconds: int = SECONDS) -> str:
     """Why a peer fails, or nothing."""
 
     def report(pipe: Connection) -> None:
         most = psutil.Process().memory_info().vms + MEMORY
         resource.setrlimit(resource.RLIMIT_AS, (most, most))
-        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
         try:
             pipe.send("" if is_right(run()) else WRONG)
         except Exception as error:
@@ -167,7 +168,7 @@ def trial(run: Callable[[], Any], is_right: Callable[[Any], bool]) -> str:
     process.join()
     if ours.poll():
         return ours.recv()
-    return f"over {SECONDS} s" if process.exitcode == -signal.SIGKILL else "it crashed"
+    return f"over {seconds} s" if process.exitcode == -signal.SIGKILL else "it crashed"
 
 
 def to_pyagrum(network: Any) -> Any:
