@@ -15,12 +15,12 @@ from validation.raw_tables import Problem, detection
 
 def races() -> Iterator[Race]:
     for name in ["hepatitis", "credit-screening", "abalone", "adult"]:
-        yield imputing(name)
+        yield from imputing(name)
     for name in ["credit-screening", "college", "abalone", "credit_data"]:
         yield synthesis(name)
 
 
-def imputing(name: str) -> Race:
+def imputing(name: str) -> Iterator[Race]:
     """Learning from a table with a tenth of its cells hidden, and filling them in."""
     table, numeric = imputation.load(name)
     table = table[:10_000]
@@ -30,14 +30,11 @@ def imputing(name: str) -> Race:
         """Minus the mean error of a cell: 1 for a wrong state, and deviations for a number."""
         return -np.concatenate(imputation.errors(filled, table, numeric, hidden)).mean()
 
-    ours, forests = (
-        Side(label, partial(method, table.mask(hidden), numeric), score=score)
-        for label, method in [
-            ("ours", imputation.tree_mixture),
-            ("IterativeImputer with forests", imputation.iterative_forest),
-        ]
-    )
-    return Race("Imputation", f"{name} ({len(table):,} × {table.shape[1]})", ours, (forests,), 2)
+    case, given = f"{name} ({len(table):,} × {table.shape[1]})", (table.mask(hidden), numeric)
+    forests = Side("IterativeImputer", partial(imputation.iterative_forest, *given), score=score)
+    for job, effort in [("Imputation", 1), ("Imputation at effort 0.1", 0.1)]:
+        ours = Side("ours", partial(imputation.tree_mixture, *given, effort), score=score)
+        yield Race(job, case, ours, (forests,), 2)
 
 
 def synthesis(name: str) -> Race:

@@ -27,8 +27,8 @@ def plain_mixture(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
     return nbe.NBE(continuous=numeric, categorical="all", random_state=0).fit(table).impute(table)
 
 
-def tree_mixture(table: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
-    model = nbe.TreeMixture(continuous=numeric, categorical="all", random_state=0)
+def tree_mixture(table: pd.DataFrame, numeric: list[str], effort: float = 1) -> pd.DataFrame:
+    model = nbe.TreeMixture(effort=effort, continuous=numeric, categorical="all", random_state=0)
     return model.fit(table).impute(table)
 
 
