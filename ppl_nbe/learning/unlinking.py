@@ -3,12 +3,11 @@
 import numpy as np
 
 from ppl_nbe.learning.ensemble import averaging
+from ppl_nbe.learning.ensemble.repair import drawn_from
 from ppl_nbe.learning.lopsided import raked
 from ppl_nbe.learning.training_set import TrainingSet
-from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.linked.model import LinkedMixture
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.tables.leaf_rows import repeated
 
 _ROWS, _MOST_COMPONENTS = 4_000, 32
 
@@ -18,13 +17,8 @@ def without_links(model: LinkedMixture) -> Mixture:
 
     Links explain much of what clusters would, so the model's own components may show none.
     """
-    rng, rows = (
-        np.random.default_rng(0),
-        repeated(model.schema.leaves, NO_EVIDENCE.slots, {}, _ROWS),
-    )
-    model.engine.draw(rows, NO_EVIDENCE, rng)
-    data = TrainingSet.of_leaves(model.schema, rows, np.ones(_ROWS))
-    plain, _ = averaging.learn(data, None, 0.25, rng, True, _MOST_COMPONENTS)
+    data = TrainingSet.of_leaves(model.schema, drawn_from(model, _ROWS), np.ones(_ROWS))
+    plain, _ = averaging.learn(data, None, 0.25, np.random.default_rng(1), True, _MOST_COMPONENTS)
     overall = np.split(model.unlinked.probabilities @ model.weights, data.bounds[1:-1])
     shares = {column: (np.arange(len(each)), each) for column, each in enumerate(overall)}
     return Mixture(model.schema, *raked(plain, data.bounds, shares).arrays)

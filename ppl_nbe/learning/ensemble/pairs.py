@@ -155,8 +155,7 @@ def descend(
     size, direction, lowest_score = 0.1, pulls.moves, score(model) - 3 * marginals.negligible
     for _ in range(steps):
         trial = tilted(model, *(np.exp(np.clip(size * pull, -0.5, 0.5)) for pull in direction))
-        new = pulls_on(trial)
-        if new.loss < pulls.loss and score(trial) > lowest_score:
+        if score(trial) > lowest_score and (new := pulls_on(trial)).loss < pulls.loss:
             model, pulls, size = trial, new, 1.2 * size
             direction = [0.7 * old + more for old, more in zip(direction, new.moves, strict=True)]
         else:

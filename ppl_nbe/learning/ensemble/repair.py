@@ -13,10 +13,10 @@ from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.components import Components, blend
 from ppl_nbe.mixture.leaves.tables import normalized
+from ppl_nbe.mixture.linked.model import LinkedMixture
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.tables.encoding import Rows
 from ppl_nbe.tables.leaf_rows import repeated
-from ppl_nbe.tables.schema import Schema
 
 _MOST_GROUPS = 4_096  # The work is quadratic in them.
 _TILTS = 18
@@ -75,11 +75,11 @@ def completed(model: Components, rows: TrainingSet, rng: np.random.Generator) ->
     return present
 
 
-def drawn_from(model: Components, schema: Schema) -> TrainingSet:
-    """A fixed sample of the model's own rows."""
-    rows = repeated(schema.leaves, NO_EVIDENCE.slots, {}, _DRAWS)
-    Mixture(schema.leaves, *model.arrays).engine.draw(rows, NO_EVIDENCE, np.random.default_rng(0))
-    return TrainingSet.of_leaves(schema, rows, np.ones(_DRAWS))
+def drawn_from(model: Mixture | LinkedMixture, count: int) -> Rows:
+    """A fixed sample of the model's own rows, as its leaves see them."""
+    rows = repeated(model.schema.leaves, NO_EVIDENCE.slots, {}, count)
+    model.engine.draw(rows, NO_EVIDENCE, np.random.default_rng(0))
+    return rows
 
 
 def _expected(model: Components, found: TwoWay) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +104,8 @@ def _tilted(
 
     @cache
     def own_rows() -> TrainingSet:
-        return drawn_from(start, sample.schema)
+        rows = drawn_from(Mixture(sample.schema.leaves, *start.arrays), _DRAWS)
+        return TrainingSet.of_leaves(sample.schema, rows, np.ones(_DRAWS))
 
     def score(model: Components) -> float:
         """Tilts that fit chance raise the training rows' score, but lower that of `own_rows`."""

@@ -6,15 +6,16 @@ import numpy as np
 
 from ppl_nbe.learning.ensemble.compaction import lowest_weight
 from ppl_nbe.learning.ensemble.pairs import Groups, Pulls, TwoWay, descend, reweighted
+from ppl_nbe.learning.ensemble.repair import drawn_from
 from ppl_nbe.learning.ensemble.targets import Marginals
 from ppl_nbe.learning.linked.tilting import tilted_tables
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.answers import NO_EVIDENCE
 from ppl_nbe.mixture.linked.model import LinkedMixture, Member
-from ppl_nbe.tables.leaf_rows import repeated
 
 _DRAWS_A_ROW, _MOST_DRAWS = 10, 60_000
 _MOST_GROUPS = 600  # The work is quadratic in them.
+_OWN_ROWS = 2_000
 _TILTS = 12
 _CLOSE = 0.03  # A gap that is not worth another sample, as a share of the rarer group.
 _ON_LINKS = 3.0  # A pair is linked in only some members, which must pull for the rest.
@@ -36,13 +37,12 @@ def repair(
     if (present.codes < 0).any():
         start.engine.draw_gaps(present, NO_EVIDENCE, rng)
     found, sample = TwoWay.of(groups, present.codes, rows), rows.at_most(2_000, rng)
-    draws, seed = min(_DRAWS_A_ROW * len(rows), _MOST_DRAWS), rng.integers(2**63)
+    draws = min(_DRAWS_A_ROW * len(rows), _MOST_DRAWS)
     cuts = np.cumsum([len(member.weights) for member in members])[:-1]
+    judges, own_rows = sample.distinct.take(sample.tally[0]), drawn_from(start, _OWN_ROWS)
 
     def pulls_on(model: LinkedMixture) -> Pulls:
-        drawn = repeated(leaves, NO_EVIDENCE.slots, {}, draws)
-        model.engine.draw(drawn, NO_EVIDENCE, np.random.default_rng(seed))
-        expected = groups.counts(drawn.codes, np.full(draws, found.rows / draws))
+        expected = groups.counts(drawn_from(model, draws).codes, np.full(draws, found.rows / draws))
         return found.pulls(groups.summed(model.engine.component_marginals), model.weights, expected)
 
     def tilted(
@@ -58,7 +58,8 @@ def repair(
         return LinkedMixture(leaves, list(map(Member, graphs, weights, tables)))
 
     def score(model: LinkedMixture) -> float:
-        logs = model.engine.scan(sample.distinct.take(sample.tally[0]))
-        return float(np.average(logs, weights=sample.tally[1]))
+        """Tilts that fit chance raise the training rows' score, but lower that of `own_rows`."""
+        trained = np.average(model.engine.scan(judges), weights=sample.tally[1])
+        return float(trained + model.engine.scan(own_rows).mean())
 
     return descend(start, pulls_on, tilted, score, marginals, _TILTS, _CLOSE).members
