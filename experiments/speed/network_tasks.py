@@ -124,7 +124,7 @@ def mode(problem: Problem) -> Race:
 
     def weight(states: dict[Any, int]) -> float:
         assert states | given == given | states, "the assignment contradicts the evidence"
-        return judge.log_partition(states | given) / LN_10
+        return round(judge.log_partition(states | given) / LN_10, 6)
 
     peer = Side("toulbar2", toulbar2, score=weight)
     return Race("UAI, MAP", path.stem, Side("ours", ours, score=weight), (peer,), 1)
@@ -142,9 +142,9 @@ def race(
     entered = tuple(Side(name, run) for name, run in peers.items() if not faults[name])
     note = "; ".join(f"{name}: {fault}" for name, fault in faults.items() if fault)
     if not entered:
-        stopped = [name for name in peers if faults[name] != WRONG][-1]
-        longer = partial(trial, peers[stopped], is_right, 2 * SECONDS)
-        entered = (Side(f"{stopped} (stopped)", longer),)
+        *_, name = (name for name in peers if faults[name] != WRONG)
+        longer = partial(trial, peers[name], is_right, 2 * SECONDS)
+        entered = (Side(f"{name} (long trial)", longer),)
         note += "; so the ratio is a lower bound"
     return Race(job, case, Side("ours", ours), entered, 2, note)
 
