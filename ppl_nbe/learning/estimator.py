@@ -174,7 +174,9 @@ class SelfTuningEstimator(MixtureEstimator):
             X: A DataFrame, or a 2-D array.
             y: Ignored. Put a target in the table, and `predict` it like any column.
             validation: The caller's own hold-out rows, in place of a random part of `X`.
-            sample_weight: A weight for each row of `X`. See `weighting`.
+            sample_weight: A weight for each row of `X`. See `weighting`. Weighted rows give a model
+                like that of repeated rows, but not an equal one: of scikit-learn's estimator
+                checks, that is the one which fails.
         """
         require_between("effort", self.effort)
         require_whole("max_components", self.max_components)

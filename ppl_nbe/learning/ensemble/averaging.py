@@ -96,12 +96,13 @@ def choose_size(
     """
     marginals, hold_out = Marginals.of(train), hold_out.at_most(_MOST_ROWS // 4, rng)
     trials, members = [], {}
+    last: list[member.Member] = []
     best, tolerance = -math.inf, marginals.negligible / 2
     for size in sorted({min(size, most, most_in_a_run(train)) for size in _SIZES}):
         if size > _ALWAYS_TRIED and _work(train, size) > effort * _ONE_RUN_WORK:
             break
         runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 16)
-        members[size] = _runs(train, size, runs, [], marginals, rng)
+        members[size] = last = _runs(train, size, runs, [], last, marginals, rng)
         score = em.score(hold_out, merged_to(_average(members[size]), most_allowed(train, most)))
         trials.append(Trial(size, runs, score))
         stalled, best = score < best + tolerance, max(best, score)
@@ -133,7 +134,9 @@ def small_average(
     runs = _run_count(rows, plan.size, effort, paying)
     for wave in blocks(runs, max(2, _WAVE_COMPONENTS // plan.size)):  # Waves keep memory bounded.
         count, ready = wave.stop - wave.start, plan.ready[wave]
-        fresh = _average(_runs(rows, plan.size, count - len(ready), ready, marginals, rng))
+        fresh = _average(
+            _runs(rows, plan.size, count - len(ready), ready, plan.ready, marginals, rng)
+        )
         model = blend([model, fresh], [wave.start, count]) if wave.start else fresh
         model = compact(without_specks(model, least / 2), sample, min(most, plan.needed), allowed)
     rows = rows.at_most(_MOST_ROWS, rng)
@@ -147,6 +150,7 @@ def _runs(
     size: int,
     count: int,
     ready: list[member.Member],
+    earlier: list[member.Member],
     marginals: Marginals,
     rng: np.random.Generator,
 ) -> list[member.Member]:
@@ -156,7 +160,7 @@ def _runs(
         if isinstance(start, member.Member):  # It has yet to see the hold-out rows.
             found = member.finish(start, data, marginals)
         else:
-            found = member.run(data.at_most(_MOST_ROWS, start), size, marginals, start)
+            found = member.run(data.at_most(_MOST_ROWS, start), size, marginals, earlier, start)
         return member.finish(found, data, marginals)
 
     with thread_limit(1 if _work(data, size) < _THREADED_WORK else None):

@@ -28,7 +28,7 @@ _HELD_SHARE = 0.2
 _MOST_HELD = 200_000
 _LEAST_ROWS = 0.05  # A component with less than this of one row is dropped.
 _CLEAR_GAIN = 0.1  # In nats a row. With less, chance decides which runs look better.
-_NEGLIGIBLE = 0.01  # Responsibilities that are left out of the counts.
+_NEGLIGIBLE = 0.02  # The most of a row that may be left out of the counts, for speed.
 _MOST_CYCLES = 20
 _FEW_ROWS, _FEW_ROWS_A_STATE = 150, 4  # Under either, a row may be the only one of its kind.
 _MOST_BATCHES, _BATCH_ROWS = 8, 30  # Past three, a batch keeps that many rows for each component.
@@ -60,13 +60,25 @@ class Schedule(NamedTuple):
     least: float
 
 
-def run(data: TrainingSet, size: int, marginals: Marginals, rng: np.random.Generator) -> Member:
-    """Seed components from random rows, and run EM until a held-out fifth gains no more."""
+def run(
+    data: TrainingSet,
+    size: int,
+    marginals: Marginals,
+    earlier: list[Member],
+    rng: np.random.Generator,
+) -> Member:
+    """Seed components from random rows, and run EM until a held-out fifth gains no more.
+
+    The smoothing is slow to tune, so it starts from what any `earlier` runs found.
+    """
     train, hold_out = data.split(min(math.ceil(_HELD_SHARE * len(data)), _MOST_HELD), rng)
     # Soft seeds find broad structure, and sharp ones small groups. An average wants both.
     seeds = seed(train.sample(size, rng), marginals, pull=rng.uniform(0.15, 0.85))
-    strengths = np.ones((len(data.schema), 3))
-    strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
+    if earlier:
+        strengths = np.exp(np.mean([np.log(each.strengths) for each in earlier], axis=0))
+    else:
+        strengths = np.ones((len(data.schema), 3))
+        strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
     if len(train) < max(_FEW_ROWS, _FEW_ROWS_A_STATE * data.schema.sizes.max()):
         batches, steps, patience = 2, 4, 2
     else:
@@ -188,8 +200,9 @@ def _expect(
     counts, total = np.zeros((len(tables) + 1, len(weights))), 0.0
     for first in range(0, len(chosen[0]), TASK_ROWS):
         task = slice(first, first + TASK_ROWS)
+        positions, shares = chosen[0][task], chosen[1][task]
         changes, _, _, logs = accumulate(
-            laid_out, rows, chosen[0][task], chosen[1][task], _NEGLIGIBLE
+            laid_out, rows, positions, shares, _NEGLIGIBLE / len(weights)
         )
         add_slot_counts(rows, changes, counts)
         total += logs

@@ -23,7 +23,6 @@ POOLING = 0.1
 
 _ITERATIONS, _PLAIN_ITERATIONS = 10, 2  # The last ones have no momentum, and undo any overshoot.
 _MOMENTUM = 1.3
-_SETTLED = 0.02  # A step in log α that ends the tuning.
 _LANES = 16  # float32s in a cache line.
 _FAINT = 1e-4  # A hold-out count that is too small to sway the tuning.
 
@@ -156,7 +155,6 @@ def _settle(
             for t in range(len(alpha)):
                 smoothed += load(cells, 2 + t, cell, 1) * alpha[t]
             store(cells, shares, cell, load(cells, 0, cell, 1) / smoothed)
-        largest = 0.0
         for t in range(len(alpha)):
             explained = load(cells, shares, 0, 1) * load(cells, 2 + t, 0, 1)
             for cell in range(_LANES, count, _LANES):
@@ -167,6 +165,3 @@ def _settle(
                 move = min(max(move + _MOMENTUM * moves[t], -1.0), 1.0)
             moves[t] = move
             alpha[t] = min(max(alpha[t] * np.exp(move), 1e-4), 1e5)
-            largest = max(largest, abs(move))
-        if largest < _SETTLED:
-            break
