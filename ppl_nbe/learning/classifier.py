@@ -23,6 +23,9 @@ from ppl_nbe.tables.schema import Categorical, Schema
 class NaiveBayesClassifier(ClassifierMixin, TableEstimator):
     """Naive Bayes for categorical and continuous columns together, with empty cells.
 
+    It equals scikit-learn's `CategoricalNB` and `GaussianNB` under equal `alpha` and
+    `var_smoothing`, unless a variance falls to its floor.
+
     Args:
         alpha: The count added to every state, in every class.
         var_smoothing: The share of the largest column variance that is added to every variance, as

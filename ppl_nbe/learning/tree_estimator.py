@@ -23,7 +23,7 @@ class TreeMixture(SelfTuningEstimator):
 
     Args:
         max_parents: The most other columns that a column may depend on. Fewer are used if hold-out
-            rows favour that. With 1, each graph is a tree.
+            rows favour that. With 1, each graph is a tree, as it is for under about 225 rows.
 
     Attributes:
         mixture_: A `LinkedMixture`; or, where links do not pay, the `Mixture` that `NBE` learns.

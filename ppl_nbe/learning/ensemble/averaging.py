@@ -36,7 +36,6 @@ _ALL_RUNS_COMPONENTS = 4_096
 _ONE_RUN_WORK, _ALL_RUNS_WORK = 2.5e9, 6e9  # At an effort of 1, in the units of `_work`.
 _THREADED_WORK = 2e6  # A shorter run is mostly Python, and threads would only queue for the GIL.
 _MOST_ROWS = 100_000  # Distinct rows in one run. The last steps see all the rows.
-_CROWDED = 2.0  # Nats gained over the marginals, past which annealing is worth a trial.
 _TELLING_ROWS = 150  # Fewer hold-out rows cannot tell a small loss from none.
 _WAVE_COMPONENTS = 24_000  # Components held at once. Merging is quadratic in them.
 
@@ -102,7 +101,10 @@ def choose_size(
         if size > _ALWAYS_TRIED and _work(train, size) > effort * _ONE_RUN_WORK:
             break
         runs = 2 * math.ceil(_run_count(train, size, min(effort, 2)) / 16)
-        members[size] = last = _runs(train, size, runs, [], last, marginals, rng)
+        # Runs that were too small to see a column's links have smoothed it flat, and must not
+        # pass that on.
+        earlier = last if size > _ALWAYS_TRIED else []
+        members[size] = last = _runs(train, size, runs, [], earlier, marginals, rng)
         score = em.score(hold_out, merged_to(_average(members[size]), most_allowed(train, most)))
         trials.append(Trial(size, runs, score))
         stalled, best = score < best + tolerance, max(best, score)
@@ -163,8 +165,9 @@ def _runs(
             found = member.run(data.at_most(_MOST_ROWS, start), size, marginals, earlier, start)
         return member.finish(found, data, marginals)
 
+    starts: list[np.random.Generator | member.Member] = [*rng.spawn(count), *ready]
     with thread_limit(1 if _work(data, size) < _THREADED_WORK else None):
-        members = parallel_map(run, [*rng.spawn(count), *ready])
+        members = parallel_map(run, starts)
     return list(compress(members, member.successful([each.gain for each in members])))
 
 

@@ -221,7 +221,7 @@ def _maximize(
 
 
 @kernel
-def _batch(batches: Weighted, turn: int) -> Weighted:
+def _batch(batches: Weighted, turn: int | np.intp) -> Weighted:
     return batches[0][turn % len(batches[0])], batches[1][turn % len(batches[0])]
 
 

@@ -56,7 +56,8 @@ class Smoothing(NamedTuple):
 @kernel
 def mixed(targets: Targets, offsets: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """The targets' average, weighted for each variable by its strengths. The last is the widest."""
-    result = np.zeros(targets[-1].shape)
+    shape: tuple[int, ...] = targets[-1].shape
+    result = np.zeros(shape)
     for variable in range(len(strengths)):
         for t in range(len(targets)):
             target, share = targets[t], strengths[variable, t] / strengths[variable].sum()
