@@ -10,10 +10,10 @@ from ppl_nbe.errors import ImpossibleEvidence, InputError
 from ppl_nbe.mixture.answers import NO_EVIDENCE, joints_from, log_likelihoods
 from ppl_nbe.mixture.engine import CompleteEngine, Use
 from ppl_nbe.mixture.gaps import draw_from, guesses_of
-from ppl_nbe.mixture.kernels.conditionals import Guesses, condition, conditional_marginal, fill_gaps
+from ppl_nbe.mixture.kernels.conditionals import Guesses, condition, conditional_joint, fill_gaps
 from ppl_nbe.mixture.kernels.posterior import log_terms
 from ppl_nbe.mixture.scanning import Scanner
-from ppl_nbe.queries.answer import Answer
+from ppl_nbe.queries.answer import Answer, asked_variables
 from ppl_nbe.queries.query import Evidence, Query, joint_cells
 from ppl_nbe.runtime.draws import pick
 from ppl_nbe.runtime.simd import aligned
@@ -23,6 +23,8 @@ from ppl_nbe.tables.schema import Categorical
 
 if TYPE_CHECKING:
     from ppl_nbe.mixture.model import Mixture
+
+_SMALL_JOINT = 100_000  # Cells times components. A larger one is quicker as a matrix product.
 
 
 class ExactMixture(CompleteEngine):
@@ -43,22 +45,36 @@ class ExactMixture(CompleteEngine):
         self.scanner = Scanner(
             self.mixture.components, self._logs, self._probabilities, self.leaves.bounds
         )
-        self._singles = {
-            (position,): ((variable,), int(self.leaves.offsets[position]), len(variable.states))
+        self._spans = np.column_stack([self.leaves.offsets[:-1], self.schema.sizes])
+        self._singles: dict[tuple[int, ...], Any] = {
+            (position,): ((variable,), self._spans[[position]], len(variable.states))
             for position, variable in enumerate(self.schema)
             if isinstance(variable, Categorical)
         }
 
     def answer(self, query: Query) -> Any:
-        """One categorical variable given states has a kernel of its own."""
-        single, evidence = self._singles.get(query.targets), query.evidence
-        if single is None or query.at or not evidence.is_plain:
+        """A small joint of categorical variables, given states, takes one call of a kernel."""
+        targets, evidence, at = query
+        if at is None and targets in self._singles:
+            asked, spans, shape = self._singles[targets]
+        elif len(targets) > 1 or at:
+            asked, spans = asked_variables(self.schema, query), self._spans.take(targets, 0)
+            shape = [len(variable.states) for variable in asked]
+            if at:
+                spans[:, 0] += at
+                spans[:, 1] = 1
+            elif math.prod(shape) * self._size > _SMALL_JOINT:
+                return super().answer(query)
+        else:
             return super().answer(query)
-        (asked, first, size), slots = single, evidence.slots
-        if self.leaves is not self.schema:
-            slots = self._leaf_slots[slots]
-        table = np.empty(size)
-        if conditional_marginal(self._logs, self._probabilities, slots, first, table) == -math.inf:
+        if not evidence.is_plain:
+            return super().answer(query)
+        slots = evidence.slots if self.leaves is self.schema else self._leaf_slots[evidence.slots]
+        table = np.empty(shape)
+        if (
+            conditional_joint(self._logs, self._probabilities, slots, spans, table.ravel())
+            == -math.inf
+        ):
             raise ImpossibleEvidence
         return Answer(asked, table, True, True)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from ppl_nbe.errors import InputError
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.runtime.archive import reading_archive
 from ppl_nbe.runtime.files import PathLike
+from ppl_nbe.tables.archive import reading_archive
 
 
 def load(path: PathLike) -> Any:

@@ -16,8 +16,8 @@ from ppl_nbe.mixture.leaves.gaussians import GaussianLeaf, Gaussians, require_va
 from ppl_nbe.mixture.leaves.leaf import Leaf
 from ppl_nbe.mixture.leaves.tables import TableLeaf, Tables
 from ppl_nbe.mixture.methods import MixtureMethods
-from ppl_nbe.runtime.archive import Archive, write_archive
 from ppl_nbe.runtime.files import PathLike
+from ppl_nbe.tables.archive import Archive, write_archive
 from ppl_nbe.tables.schema import Categorical, Schema
 
 _SHOWN_COMPONENTS, _SHOWN_ROWS = 10, 40

@@ -82,8 +82,7 @@ def asked_variables(schema: Schema, query: Query) -> tuple[Categorical, ...]:
     variables = schema.categorical_at(query.targets)
     if query.at is None:
         return variables
-    asked = zip(variables, query.at, strict=True)
-    return tuple(Categorical(v.name, (v.states[code],)) for v, code in asked)
+    return tuple(map(Categorical.only, variables, query.at))
 
 
 def exact_answer(schema: Schema, query: Query, table: np.ndarray) -> Answer:

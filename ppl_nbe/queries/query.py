@@ -78,7 +78,7 @@ def resolve(schema: Schema, variables: Any, given: Given = None, at: Any = None)
         if len(targets) > 1:
             joint_cells(schema, targets)
         return Query(targets, evidence)
-    if not all(schema.sizes[target] for target in targets):
+    if not all(isinstance(schema.variables[target], Categorical) for target in targets):
         raise InputError("`at` needs categorical variables")
     return Query(targets, evidence, state_codes(schema.categorical_at(targets), at))
 

@@ -67,6 +67,16 @@ class Categorical:
         """Whether an empty cell is a state."""
         return MISSING in self.codes.exact
 
+    def only(self, code: int) -> "Categorical":
+        """This variable with just one of its states."""
+        if code not in self._narrowed:
+            self._narrowed[code] = Categorical(self.name, (self.states[code],))
+        return self._narrowed[code]
+
+    @cached_property
+    def _narrowed(self) -> dict[int, "Categorical"]:
+        return {}
+
     def code(self, state: Label) -> int:
         """The code of `state`, or an error that lists the known states."""
         code = self.codes.find(state)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from ppl_nbe.errors import InputError
-from ppl_nbe.runtime.archive import Archive, reading_archive, write_archive
 from ppl_nbe.runtime.files import PathLike
+from ppl_nbe.tables.archive import Archive, reading_archive, write_archive
 from ppl_nbe_baselines.networks.conditionals import Conditional, Table, Tree
 from ppl_nbe_baselines.networks.markov import Factor, MarkovNetwork
 from ppl_nbe_baselines.networks.network import Network

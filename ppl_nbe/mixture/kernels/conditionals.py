@@ -1,4 +1,4 @@
-"""One query's P(component | evidence), and single variables' distributions given it.
+"""One query's P(component | evidence), and small joints given it.
 
 `probabilities` is the aligned (slots, components) table.
 """
@@ -44,13 +44,29 @@ def _sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray, c: int, lin
 
 
 @kernel
-def conditional_marginal(
-    logs: np.ndarray, probabilities: np.ndarray, slots: np.ndarray, first: int, out: np.ndarray
+def conditional_joint(
+    logs: np.ndarray,
+    probabilities: np.ndarray,
+    slots: np.ndarray,
+    spans: np.ndarray,
+    out: np.ndarray,
 ) -> float:
-    """Write P(slot | slots) to `out`, for each slot from `first` on. Return log P(slots)."""
+    """Write to `out` the flattened joint, given `slots`, of some variables. Return log P(slots).
+
+    `spans` has each variable's first slot, and its number of states.
+    """
     posterior, log_evidence = condition(logs, slots)
-    for state in range(len(out)):
-        out[state] = _dot(posterior, 0, probabilities, first + state)
+    first, states = spans[-1, 0], spans[-1, 1]
+    product = np.empty_like(posterior) if len(spans) > 1 else posterior
+    for configuration in range(len(out) // states):
+        rest, source = configuration, posterior
+        for variable in range(len(spans) - 2, -1, -1):
+            rest, state = divmod(rest, spans[variable, 1])
+            for c in range(product.shape[1]):
+                product[0, c] = source[0, c] * probabilities[spans[variable, 0] + state, c]
+            source = product
+        for state in range(states):
+            out[configuration * states + state] = _dot(product, 0, probabilities, first + state)
     return log_evidence
 
 

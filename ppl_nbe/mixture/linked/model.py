@@ -15,8 +15,8 @@ from ppl_nbe.mixture.linked.exact import ExactLinked
 from ppl_nbe.mixture.linked.graph import Graph
 from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.mixture.model import Mixture
-from ppl_nbe.runtime.archive import Archive, write_archive
 from ppl_nbe.runtime.files import PathLike
+from ppl_nbe.tables.archive import Archive, write_archive
 from ppl_nbe.tables.schema import Schema
 
 KIND = "linked mixture"

@@ -23,7 +23,7 @@ TableOut = Annotated[
 
 def open_model(path: Path) -> Any:
     """The mixture or the network in a file."""
-    from ppl_nbe.runtime.archive import reading_archive
+    from ppl_nbe.tables.archive import reading_archive
 
     if _is_archive(path):
         with reading_archive(path) as archive:
