@@ -29,7 +29,7 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
-def borrowing(function: Function) -> Function:
+def allocation_free(function: Function) -> Function:
     """A `kernel` that neither makes nor returns an array, and so need not count references.
 
     The counts are atomic, and cost more than the whole of a helper in a hot loop.
@@ -38,7 +38,7 @@ def borrowing(function: Function) -> Function:
 
 
 def folded(function: Function) -> Function:
-    """A `borrowing` kernel that LLVM folds into its callers, which saves passing its arguments."""
+    """An `allocation_free` kernel that LLVM folds into its callers, which saves on arguments."""
     return _compile(function, _nrt=False, forceinline=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_nbe.errors import Declined, ImpossibleEvidence
 from ppl_nbe.limits import MAX_BLOCK_CELLS
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
 from ppl_nbe_baselines.inference.elimination.buckets import affordable_order
 from ppl_nbe_baselines.inference.elimination.ordering import MUST_GO
@@ -220,7 +220,7 @@ def _next_variable(domains: _Domains, cursor: int, has_failed: bool) -> int:
     return chosen
 
 
-@borrowing
+@allocation_free
 def _make_consistent(graph: FactorGraph, domains: _Domains) -> bool:
     """Strike out states until each has support in each factor; False if a factor has none."""
     offsets, firsts, counts = domains.offsets, domains.firsts, domains.counts

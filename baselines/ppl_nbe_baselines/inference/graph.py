@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals, unsigned
 from ppl_nbe_baselines.networks.conditionals import Table, Tree
 from ppl_nbe_baselines.networks.markov import MarkovNetwork
@@ -274,7 +274,7 @@ def incidence(
     return firsts, factors, edges
 
 
-@borrowing
+@allocation_free
 def span(values: np.ndarray, first: int, last: int) -> tuple[float, float, int]:
     """Among some non-negative values: the least positive, the greatest, and the number of zeros."""
     # Such floats sort as their bits do, and only comparisons of integers get vectorised.
@@ -301,7 +301,7 @@ def extremes(starts: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return lows, highs, zeros
 
 
-@borrowing
+@allocation_free
 def fill_table(
     graph: FactorGraph, factor: int, edges: np.ndarray, state: np.ndarray, table: np.ndarray
 ) -> None:

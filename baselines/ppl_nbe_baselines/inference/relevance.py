@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers
 from ppl_nbe_baselines.inference.graph import NONE, FactorGraph
 
@@ -155,7 +155,7 @@ def _mark_live(
         relevance.live[edge] = read and state[variable] == NONE
 
 
-@borrowing
+@allocation_free
 def _mark_tested(
     sizes: np.ndarray,
     nodes: np.ndarray,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe_baselines.inference.compiling import UNSET, ZERO, integers, reals
 from ppl_nbe_baselines.inference.graph import (
     LOG_TINY,
@@ -237,7 +237,7 @@ def _add_unary(
     return made, high
 
 
-@borrowing
+@allocation_free
 def _tree_length(roots: np.ndarray, factor: int, total: int) -> int:
     """The entries that a tree takes in `nodes`, which is also a bound on its leaves."""
     for later in range(factor + 1, len(roots)):
@@ -246,7 +246,7 @@ def _tree_length(roots: np.ndarray, factor: int, total: int) -> int:
     return total - roots[factor]
 
 
-@borrowing
+@allocation_free
 def _copy_tree(
     graph: FactorGraph,
     factor: int,

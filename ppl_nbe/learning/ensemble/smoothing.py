@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.mixture.leaves.tables import smooth
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.runtime.jit import allocation_free, kernel
 from ppl_nbe.runtime.simd import aligned_like, load, store, total
 
 Targets = tuple[np.ndarray, ...]
@@ -106,7 +106,7 @@ def tune(
     return strengths
 
 
-@borrowing
+@allocation_free
 def _held_cells(
     bounds: np.ndarray, seen: np.ndarray, held: np.ndarray, totals: np.ndarray, places: np.ndarray
 ) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import normalize
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, load, store, total
 
 _LANES = LINE_BYTES // 8
@@ -24,7 +24,7 @@ def condition(logs: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, float]:
     return posterior, log_evidence[0]
 
 
-@borrowing
+@allocation_free
 def sum_terms(logs: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
     """out[0] = logs[-1] + Σ logs[slots]."""
     size = logs.shape[1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ppl_nbe.mixture.kernels.posterior import LogTables, difference_terms, fill_posteriors
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.runtime.jit import allocation_free, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, aligned_like, any_above, load, log, maximum, store
 
 BLOCK = 128
@@ -98,7 +98,7 @@ def accumulate(
     return counts, shortfalls, squares, total
 
 
-@borrowing
+@allocation_free
 def add_slot_counts(rows: SparseRows, changes: np.ndarray, counts: np.ndarray) -> None:
     """Add the changes from `accumulate` to `counts`, which is laid out like `log_terms`.
 

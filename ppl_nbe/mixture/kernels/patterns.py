@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe.runtime.simd import LINE_BYTES, load, store, total
 
 _LANES = LINE_BYTES // 8
@@ -60,7 +60,7 @@ def find_patterns(codes: np.ndarray, most_patterns: int, most_groups: int) -> Pa
     return Patterns(columns[:count], starts[: groups + 1], firsts[: groups + 1], keys)
 
 
-@borrowing
+@allocation_free
 def multiply_out(
     patterns: Patterns,
     bounds: np.ndarray,
@@ -88,7 +88,7 @@ def multiply_out(
             size *= span
 
 
-@borrowing
+@allocation_free
 def multiply_rows(
     table: np.ndarray, size: int, keys: np.ndarray, start: int, out: np.ndarray, totals: np.ndarray
 ) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.sparse import NO_SLOT, SparseRows
 from ppl_nbe.mixture.leaves.gaussians import Gaussians
-from ppl_nbe.runtime.jit import borrowing
+from ppl_nbe.runtime.jit import allocation_free
 from ppl_nbe.runtime.simd import (
     LINE_BYTES,
     aligned_zeros,
@@ -70,7 +70,7 @@ def tabulate(rows: SparseRows, logs: np.ndarray, leaves: Gaussians, floor: float
     return tables
 
 
-@borrowing
+@allocation_free
 def difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: np.ndarray) -> None:
     """Turn zeros into `LogTables.terms`, from `log_terms`."""
     columns = range(0, logs.shape[1], LINE_BYTES // logs.itemsize)
@@ -93,7 +93,7 @@ def difference_terms(rows: SparseRows, logs: np.ndarray, floor: float, terms: np
             store(terms, kind, c, term)
 
 
-@borrowing
+@allocation_free
 def fill_posteriors(
     tables: LogTables,
     rows: SparseRows,
@@ -118,7 +118,7 @@ def fill_posteriors(
     normalize(posteriors, len(block), tables.size, log_likelihoods)
 
 
-@borrowing
+@allocation_free
 def _log_joints(
     tables: LogTables, rows: SparseRows, block: np.ndarray, out: np.ndarray, column: int, lines: int
 ) -> None:
@@ -138,7 +138,7 @@ def _log_joints(
         store(out, i, column, joint)
 
 
-@borrowing
+@allocation_free
 def normalize(joints: np.ndarray, count: int, size: int, log_totals: np.ndarray) -> None:
     """Turn `count` rows of log P(row, c) into P(c | row), in place, and write each log P(row).
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.mixture.linked.layout import LANES, View
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe.runtime.simd import load, store, total
 
 
@@ -67,7 +67,7 @@ def product_size(v: View, f: Factors, a: int, b: int) -> int:
     return size
 
 
-@borrowing
+@allocation_free
 def absorb(v: View, f: Factors, a: int, b: int, count: int, floor: int) -> bool:
     """Make factor b the product a × b, summed over the variables that nothing else needs.
 
@@ -99,7 +99,7 @@ def absorb(v: View, f: Factors, a: int, b: int, count: int, floor: int) -> bool:
     return True
 
 
-@borrowing
+@allocation_free
 def add_to_answer(v: View, f: Factors, a: int, b: int, out: np.ndarray) -> None:
     """Add a × b, summed over the components, to `out`. They have different targets only."""
     for side, factor in enumerate((a, b)):
@@ -158,7 +158,7 @@ def _free_rows(f: Factors, count: int, start: int, size: int) -> int:
     return start
 
 
-@borrowing
+@allocation_free
 def _sum_products(work: np.ndarray, offsets: np.ndarray, terms: int, cells: int, out: int) -> None:
     """work[out + cell] = Σ_t work[a[cell] + a_t] × work[b[cell] + b_t].
 

@@ -21,7 +21,7 @@ from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.mixture.linked.layout import LANES, Packed, Scratch, View, view
 from ppl_nbe.mixture.linked.passes import HANGS, TOP, add_row, collect, states_left
 from ppl_nbe.mixture.linked.tasks import finish, new_sums, weigh
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe.runtime.simd import load, store
 
 _WEIGHTS = 0  # The factor with the components' weights. Each tree ends up in it.
@@ -75,7 +75,7 @@ def joints(
     return finish(sums, out)
 
 
-@borrowing
+@allocation_free
 def _add_joint(
     v: View, codes: np.ndarray, active: int, f: Factors, forest: Forest, out: np.ndarray
 ) -> bool:

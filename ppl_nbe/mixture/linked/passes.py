@@ -13,7 +13,7 @@ import numpy as np
 from ppl_nbe.mixture.kernels.conditionals import sum_terms
 from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.mixture.linked.layout import LANES, View
-from ppl_nbe.runtime.jit import borrowing, folded
+from ppl_nbe.runtime.jit import allocation_free, folded
 from ppl_nbe.runtime.simd import exp, load, log, maximum, store
 
 # An active variable's role: it has no free parent; or it hangs on its anchor; or its parents are
@@ -21,7 +21,7 @@ from ppl_nbe.runtime.simd import exp, load, log, maximum, store
 ROOT, HANGS, TOP, TRUNK = -1, -2, -3, -4
 
 
-@borrowing
+@allocation_free
 def collect(v: View, codes: np.ndarray, soft: np.ndarray, named: np.ndarray) -> tuple[int, int]:
     """Write log P(evidence, c) to `v.total`. Return how many are `active` and `looked_up`."""
     count, observed = _plan(v, codes, named)
@@ -46,7 +46,7 @@ def collect(v: View, codes: np.ndarray, soft: np.ndarray, named: np.ndarray) -> 
     return count, observed
 
 
-@borrowing
+@allocation_free
 def spread(v: View, codes: np.ndarray, count: int) -> None:
     """After `collect`: make each clique `v.total` × P(state, free parents | evidence, c)."""
     for i in v.active[:count]:

@@ -9,7 +9,7 @@ import numpy as np
 from ppl_nbe.mixture.linked.graph import NO_PARENT
 from ppl_nbe.mixture.linked.layout import LANES, Packed, Scratch, View, view
 from ppl_nbe.mixture.linked.passes import add_row, collect, spread, states_left, table_rows
-from ppl_nbe.runtime.jit import borrowing, folded, kernel
+from ppl_nbe.runtime.jit import allocation_free, folded, kernel
 from ppl_nbe.runtime.simd import exp, load, store
 
 
@@ -139,7 +139,7 @@ def new_sums(rows: int) -> np.ndarray:
     return sums
 
 
-@borrowing
+@allocation_free
 def weigh(total: np.ndarray, sums: np.ndarray, answer: np.ndarray) -> bool:
     """Turn a member's log P(row, c) into weights, in the units of a row's `sums` and `answer`.
 
@@ -187,7 +187,7 @@ def _differ(one: np.ndarray, other: np.ndarray) -> bool:
     return differ
 
 
-@borrowing
+@allocation_free
 def _add_marginals(v: View, codes: np.ndarray, count: int, out: np.ndarray) -> None:
     for i in v.active[:count]:
         if codes[i] < 0:

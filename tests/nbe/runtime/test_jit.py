@@ -36,10 +36,10 @@ def test_a_kernel_is_compiled_anew_when_another_file_changes(tmp_path):
 def test_bounds_checks_catch_a_read_past_the_end_despite_the_cache(tmp_path):
     (tmp_path / "reader.py").write_text(
         "import numpy\n"
-        "from ppl_nbe.runtime.jit import borrowing\n"
+        "from ppl_nbe.runtime.jit import allocation_free\n"
         "from ppl_nbe.runtime.simd import load, total\n"
-        "@borrowing\ndef cell(cells):\n    return cells[0, 12]\n"
-        "@borrowing\ndef line(cells):\n    return total(load(cells, 0, 8, 1))\n"
+        "@allocation_free\ndef cell(cells):\n    return cells[0, 12]\n"
+        "@allocation_free\ndef line(cells):\n    return total(load(cells, 0, 8, 1))\n"
         "for read in cell, line:\n"
         "    try:\n        print(read(numpy.zeros((2, 12))))\n"
         "    except IndexError:\n        print('caught')\n"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_nbe.errors import ImpossibleEvidence
-from ppl_nbe.runtime.jit import borrowing, kernel
+from ppl_nbe.runtime.jit import allocation_free, kernel
 from ppl_nbe_baselines.inference.compiling import ZERO, integers
 from ppl_nbe_baselines.inference.elimination.buckets import Buckets, fill_buckets
 from ppl_nbe_baselines.inference.elimination.inputs import (
@@ -210,7 +210,7 @@ def _pass(
     return _DONE, 0, 0
 
 
-@borrowing
+@allocation_free
 def _may_underflow(starts: np.ndarray, values: np.ndarray, factors: np.ndarray) -> bool:
     """Whether the product of the factors' least positive values is too small to be safe."""
     bound = 1.0
@@ -219,7 +219,7 @@ def _may_underflow(starts: np.ndarray, values: np.ndarray, factors: np.ndarray) 
     return bound < math.exp(LOG_TINY)
 
 
-@borrowing
+@allocation_free
 def _rescale(message: np.ndarray, in_logs: bool) -> float:
     """Scale a message to a maximum of one, and return the log of the divisor."""
     if not in_logs:
