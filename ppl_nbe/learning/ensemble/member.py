@@ -30,7 +30,7 @@ _LEAST_ROWS = 0.05  # A component with less than this of one row is dropped.
 _CLEAR_GAIN = 0.1  # In nats a row. With less, chance decides which runs look better.
 _NEGLIGIBLE = 0.02  # The most of a row that may be left out of the counts, for speed.
 _MOST_CYCLES = 20
-_FEW_ROWS, _FEW_ROWS_A_STATE = 150, 4  # Under either, a row may be the only one of its kind.
+_FEW_ROWS, _FEW_ROWS_A_STATE = 150, 4
 _MOST_BATCHES, _BATCH_ROWS = 8, 30  # Past three, a batch keeps that many rows for each component.
 _FEW_COLUMNS = 12  # With fewer, EM leaves a plateau slowly.
 
@@ -79,13 +79,7 @@ def run(
     else:
         strengths = np.ones((len(data.schema), 3))
         strengths[marginals.ranked] = 0.5, 20, 2  # Too many cells to count freely.
-    if len(train) < max(_FEW_ROWS, _FEW_ROWS_A_STATE * data.schema.sizes.max()):
-        batches, steps, patience = 2, 4, 2
-    else:
-        batches = min(max(len(train) // (_BATCH_ROWS * size), 3), _MOST_BATCHES)
-        steps, patience = 6, 1
-    patience += marginals.width < _FEW_COLUMNS
-    schedule = Schedule(steps, patience, marginals.negligible, _least(train))
+    batches, schedule = _schedule(train, size, marginals)
     rows = data.sparse, _dealt(train, batches, rng), hold_out.tally
     weights, tables, strengths, gain = _fit(*rows, marginals, *seeds.tables, strengths, schedule)
     return Member(Components.of_tables(weights, tables), strengths, gain)
@@ -117,6 +111,24 @@ def seed(rows: TrainingSet, marginals: Marginals, pull: float) -> Components:
         ranks = marginals.probabilities[:, 0], marginals.spans, marginals.scores
         bell_curves(*ranks, means, variances, *model.tables, None)
     return model
+
+
+def _schedule(train: TrainingSet, size: int, marginals: Marginals) -> tuple[int, Schedule]:
+    """The number of batches, and the schedule.
+
+    With two batches a row has a part in the components that judge it. It needs that where it may be
+    the only one of its kind, and where only chance can start a link among a few columns, as in a
+    parity.
+    """
+    width, fewest = marginals.width, max(_FEW_ROWS, _FEW_ROWS_A_STATE * train.schema.sizes.max())
+    if len(train) < fewest or width < _FEW_COLUMNS / 2:
+        batches, steps, patience = 2, 4, 2
+    else:
+        batches = min(max(len(train) // (_BATCH_ROWS * size), 3), _MOST_BATCHES)
+        steps, patience = 6, 1
+    if width < _FEW_COLUMNS:
+        steps, patience = 2 * steps, patience + 1
+    return batches, Schedule(steps, patience, marginals.negligible, _least(train))
 
 
 def _least(rows: TrainingSet) -> float:
