@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -22,11 +23,11 @@ from ppl_nbe.arguments import (
 from ppl_nbe.errors import DataWarning, Declined, InputError
 from ppl_nbe.learning import lopsided
 from ppl_nbe.learning.columns import Missing, mark_empty_cells, settle
-from ppl_nbe.learning.ensemble import averaging
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.engine import CompleteEngine
+from ppl_nbe.mixture.linked.model import LinkedMixture, Member
 from ppl_nbe.mixture.methods import MixtureMethods
 from ppl_nbe.mixture.model import Mixture
 from ppl_nbe.runtime.threads import thread_limit
@@ -36,6 +37,8 @@ from ppl_nbe.tables.frames import as_fitted_frame, as_frame
 from ppl_nbe.tables.labels import ROW_WEIGHT
 from ppl_nbe.tables.schema import Schema
 from ppl_nbe.tables.weights import Weighting, as_row_counts
+
+Learned = tuple[Components | Sequence[Member], Sequence[Any]]
 
 
 class EncodedTable(NamedTuple):
@@ -188,16 +191,17 @@ class SelfTuningEstimator(MixtureEstimator):
             (train, hold_out), uncapped = table.training_sets(), table.uncapped
             del table  # It is as large as `X`.
             most = min(self.max_components, most_components(train.schema))
+            model, history = self._learn(train, hold_out, rng, most)
+            shares = {}
             if uncapped is not None:
                 _mention_capping(uncapped)
-            if uncapped is not None and (shares := lopsided.shifted_shares(train, uncapped)):
-                # Only a mixture without links can be raked.
-                model, history = averaging.learn(
-                    train, hold_out, self.effort, rng, self.refit, most
-                )
-                self._keep(train, lopsided.raked(model, train.bounds, shares))
+                shares = lopsided.shifted_shares(train, uncapped)
+            if isinstance(model, Components):
+                self._keep(train, lopsided.raked(model, train.bounds, shares) if shares else model)
             else:
-                history = self._learn(train, hold_out, rng, most)
+                linked = LinkedMixture(train.schema, model)
+                self.mixture_ = lopsided.raked_with_links(linked, shares)
+                self.n_components_ = linked.n_components
         self.history_ = pd.DataFrame(history).rename_axis("round")
         return self
 
@@ -208,8 +212,8 @@ class SelfTuningEstimator(MixtureEstimator):
     @abstractmethod
     def _learn(
         self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
-    ) -> list[Any]:
-        """Set `mixture_`, of at most `most` components. Return a record of each round."""
+    ) -> Learned:
+        """A model of at most `most` components, and a record of each round."""
 
 
 def _mention_capping(weights: np.ndarray) -> None:

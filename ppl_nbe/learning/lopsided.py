@@ -7,13 +7,16 @@ the others by more than chance, the model is then raked to the shares that the f
 
 import numpy as np
 
+from ppl_nbe.learning.linked.tilting import tilted_tables
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
+from ppl_nbe.mixture.linked.model import LinkedMixture, Member
 from ppl_nbe.tables.weights import are_whole
 
 _LEAST_SHIFT = 0.03  # In total variation.
 _NUMERIC_GROUPS = 5
 _ROUNDS = 50
+_MET = 1e-3  # With links a round is dear, so raking ends once every share is this close.
 
 Shares = dict[int, tuple[np.ndarray, np.ndarray]]
 """For some columns: the group that each of its slots is in, and the share of each group."""
@@ -80,3 +83,26 @@ def raked(model: Components, bounds: np.ndarray, shares: Shares) -> Components:
             weights *= table.sum(axis=0)
             table /= table.sum(axis=0)
     return Components.of_tables(weights / weights.sum(), tables)
+
+
+def raked_with_links(model: LinkedMixture, shares: Shares) -> LinkedMixture:
+    """`raked`, for a mixture in which a column's factor also moves its ancestors."""
+    bounds = model.schema.leaves.bounds
+    cuts, ones = np.cumsum([len(m.weights) for m in model.members])[:-1], np.ones(bounds[-1])
+    for _ in range(_ROUNDS):
+        before = model
+        for column, (groups, wanted) in shares.items():
+            own, of_slots = slice(*bounds[column : column + 2]), np.zeros(bounds[-1], np.int64)
+            table, of_slots[own] = model.engine.component_marginals[own], 1 + groups
+            found = np.bincount(groups, table @ model.weights)
+            if np.abs(found - wanted).max() < _MET:
+                continue
+            factors = np.r_[1, wanted / np.maximum(found, 1e-300)]
+            weights = model.weights * (factors[1 + groups] @ table)
+            tilts = of_slots, factors[:, None], np.ones((len(factors),) * 2), ones
+            parts = zip(model.members, np.split(weights / weights.sum(), cuts), strict=True)
+            members = [Member(m.graph, part, tilted_tables(m, *tilts)) for m, part in parts]
+            model = LinkedMixture(model.schema, members)
+        if model is before:
+            break
+    return model

@@ -8,7 +8,7 @@ from ppl_nbe.errors import InputError
 from ppl_nbe.learning import nbe
 from ppl_nbe.learning.columns import Missing
 from ppl_nbe.learning.ensemble import averaging
-from ppl_nbe.learning.estimator import SelfTuningEstimator
+from ppl_nbe.learning.estimator import Learned, SelfTuningEstimator
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.weights import Weighting
@@ -86,15 +86,11 @@ class NBE(SelfTuningEstimator):
 
     def _learn(
         self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
-    ) -> list[Any]:
-        history: list[Any]
+    ) -> Learned:
         if self.recipe == "ensemble":
-            model, history = averaging.learn(train, hold_out, self.effort, rng, self.refit, most)
-        else:
-            recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
-            model, history = nbe.learn(train, hold_out, recipe, rng, self.refit, most)
-        self._keep(train, model)
-        return history
+            return averaging.learn(train, hold_out, self.effort, rng, self.refit, most)
+        recipe = nbe.PaperRecipe() if self.recipe == "paper" else self.recipe
+        return nbe.learn(train, hold_out, recipe, rng, self.refit, most)
 
     @property
     def _learns_shapes(self) -> bool:  # type: ignore[override]

@@ -6,11 +6,9 @@ import numpy as np
 
 from ppl_nbe.arguments import require_whole
 from ppl_nbe.learning.columns import Missing
-from ppl_nbe.learning.estimator import SelfTuningEstimator
+from ppl_nbe.learning.estimator import Learned, SelfTuningEstimator
 from ppl_nbe.learning.linked import search
 from ppl_nbe.learning.training_set import TrainingSet
-from ppl_nbe.mixture.components import Components
-from ppl_nbe.mixture.linked.model import LinkedMixture
 from ppl_nbe.tables.column_types import Columns
 from ppl_nbe.tables.weights import Weighting
 
@@ -70,13 +68,5 @@ class TreeMixture(SelfTuningEstimator):
 
     def _learn(
         self, train: TrainingSet, hold_out: TrainingSet | None, rng: np.random.Generator, most: int
-    ) -> list[Any]:
-        model, history = search.learn(
-            train, hold_out, self.effort, rng, self.refit, most, self.max_parents
-        )
-        if isinstance(model, Components):
-            self._keep(train, model)
-        else:
-            self.mixture_ = LinkedMixture(train.schema, model)
-            self.n_components_ = self.mixture_.n_components
-        return history
+    ) -> Learned:
+        return search.learn(train, hold_out, self.effort, rng, self.refit, most, self.max_parents)

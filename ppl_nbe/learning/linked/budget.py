@@ -8,7 +8,7 @@ from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.limits import MAX_PARAMETERS
 
 FEWEST_RUNS, _MOST_RUNS = 4, 32
-MOST_ROWS = 100_000  # Distinct rows in one run.
+MOST_ROWS = 100_000
 _PARAMETERS = 4e6, 24e6  # The model may have eight for each cell of 10,000 rows, within these.
 _ALL_RUNS_WORK = 4e10  # At an effort of 1, in the units of `Budget.work`.
 
@@ -47,9 +47,18 @@ class Budget(NamedTuple):
 
     def work(self, size: int) -> float:
         """A run's cost in about nanoseconds. It is counted, not timed: a seed gives one model."""
+        rows = min(len(self.data.tally[0]), self.rows)
+        return size * (rows * self._row_work + 600 * self.table_rows)
+
+    @property
+    def rows(self) -> int:
+        """The most distinct rows in one run: fewer where gaps make each of them dear."""
+        affordable = self.effort * _ALL_RUNS_WORK / FEWEST_RUNS**2 / self._row_work
+        return int(np.clip(affordable, MOST_ROWS // 5, MOST_ROWS))
+
+    @property
+    def _row_work(self) -> float:
         data, columns = self.data, len(self.data.schema)
         changes = min(3 * len(data.sparse.changes) / len(data.distinct), columns)
         gaps = (data.distinct.codes[:, :: 1 + len(data.distinct) // 1_000] < 0).mean()
-        summed = 100 * gaps * min(self.table_rows, 300 * columns)
-        rows = min(len(data.tally[0]), MOST_ROWS)
-        return size * (rows * (6 * (changes + 15) + summed) + 600 * self.table_rows)
+        return 6 * (changes + 15) + 100 * gaps * min(self.table_rows, 300 * columns)

@@ -241,7 +241,7 @@ class Search:
         runs = budget.runs(size)
 
         def run(stream: np.random.Generator) -> Member:
-            rows = budget.data.at_most(MOST_ROWS, stream)
+            rows = budget.data.at_most(budget.rows, stream)
             # A component needs company in its own run, and keeps only a share of its weight.
             least = max(2 * least_weight(rows), runs * lowest_weight(budget.data) / budget.share)
             design = member.Design(parents, largest_table, size, least)

@@ -211,3 +211,15 @@ def test_a_plain_mixture_joins_in_where_some_rows_are_clusters_and_others_follow
     assert 0.3 < plain.weights.sum() < 0.8
     assert model.n_components <= 80
     assert model.weights.min() * len(table) >= 5 - 1e-9
+
+
+def test_links_survive_a_few_heavy_rows_that_shift_a_share():
+    table = pairs(10, 1_000, np.random.default_rng(0))
+    weights = np.ones(1_000)
+    weights[np.flatnonzero(table.a0 & table.b0)[:12]] = 330.5
+    with pytest.warns(nbe.DataWarning, match="most of the weight"):
+        model = nbe.TreeMixture(random_state=0).fit(table, sample_weight=weights)
+    for name in "a0", "b0":
+        share = np.average(table[name], weights=weights)
+        assert model.query(name)[True] == pytest.approx(share, abs=0.002)
+    assert min(model.query(f"b{i}", {f"a{i}": True})[True] for i in range(10)) > 0.9
