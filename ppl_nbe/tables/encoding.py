@@ -68,10 +68,11 @@ class Rows:
         for column, multiplier in zip([*self.codes, *bits], multipliers, strict=True):
             hashes += (column ^ (column >> 31) if column.dtype == np.int64 else column) * multiplier
         for codes in self.codes:
-            untypical += codes != np.bincount(codes[::7] - UNOBSERVED).argmax() + UNOBSERVED
+            counts = np.bincount(codes[::7] - UNOBSERVED, minlength=1)
+            untypical += codes != counts.argmax() + UNOBSERVED
         order = np.argsort((untypical << 44) + ((hashes >> 20) & (2**44 - 1)), kind="stable")
 
-        fresh = np.r_[True, np.diff(hashes[order]) != 0]
+        fresh = np.r_[True, np.diff(hashes[order]) != 0][: len(self)]
         twins = np.flatnonzero(~fresh)
         later, earlier = order[twins], order[twins - 1]
         for column in [*self.codes, *bits]:
