@@ -29,8 +29,11 @@ FIRST_RUNS = {
 }
 
 
-def large_table(rows: int) -> pd.DataFrame:
-    """40 columns of codes and 10 of measurements, all float64, from 30 classes; 5% are empty."""
+def large_table(rows: int, links: bool = False) -> pd.DataFrame:
+    """40 columns of codes and 10 of measurements, all float64, from 30 classes; 5% are empty.
+
+    With `links`, every other column of codes mostly copies the one before.
+    """
     rng = np.random.default_rng(0)
     classes, cells = rng.integers(30, size=rows), np.empty((50, rows))
     for position, column in enumerate(cells):
@@ -39,6 +42,9 @@ def large_table(rows: int) -> pd.DataFrame:
             column[:] = np.where(rng.random(rows) < 0.6, usual, rng.integers(5, size=rows))
         else:
             column[:] = (usual + rng.normal(size=rows)).round(2)
+        if links and position in range(1, 40, 2):
+            np.copyto(column, cells[position - 1], where=rng.random(rows) < 0.7)
+    for column in cells:
         column[rng.random(rows) < 0.05] = np.nan
     return pd.DataFrame(cells.T, copy=False).add_prefix("x")
 
@@ -77,7 +83,7 @@ def compile_seconds(job: str) -> float:
 
 def fit_and_use(learner: str) -> None:
     with reported("the table"):
-        table = large_table(ROWS)
+        table = large_table(ROWS, links=learner == "TreeMixture")
     with reported(f"{learner}().fit"):
         model = getattr(nbe, learner)(random_state=0).fit(table)
     with reported(f"score_samples, {model.mixture_!r}"):

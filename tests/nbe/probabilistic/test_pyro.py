@@ -89,7 +89,7 @@ def test_the_default_model_with_its_shapes_in_pyro():
     refined = nbe.refine(mixture, shifted, steps=40, learning_rate=0.1, seed=0)
     assert refined.score(shifted) > mixture.score(shifted) + 0.05
 
-    posterior = nbe.sample_posterior(mixture, table, chains=1, burn_in=20, draws=12, seed=0)
+    posterior = nbe.sample_posterior(mixture, table, chains=1, burn_in=30, draws=20, seed=0)
     predictive = posterior.predictive()
     assert predictive.score(table) == pytest.approx(mixture.score(table), abs=0.3)
     assert predictive.query("y").missing == pytest.approx(table.b.mean(), abs=0.08)
