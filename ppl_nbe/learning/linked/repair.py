@@ -16,7 +16,7 @@ from ppl_nbe.mixture.linked.model import LinkedMixture, Member
 _DRAWS_A_ROW, _MOST_DRAWS = 10, 60_000
 _MOST_GROUPS = 600  # The work is quadratic in them.
 _OWN_ROWS = 2_000
-_TILTS = 12
+_TILTS_AN_EFFORT, _MOST_TILTS = 30, 12
 _CLOSE = 0.03  # A gap that is not worth another sample, as a share of the rarer group.
 _ON_LINKS = 3.0  # A pair is linked in only some members, which must pull for the rest.
 
@@ -26,11 +26,13 @@ def repair(
     rows: TrainingSet,
     marginals: Marginals,
     steps: np.ndarray,
+    effort: float,
     rng: np.random.Generator,
 ) -> Sequence[Member]:
     """Tilt the members toward the rows' pairs. The model's own pairs are counted in a sample."""
     groups, least = Groups.of(marginals, len(rows), steps, parts=5), lowest_weight(rows)
-    if len(groups.columns) > _MOST_GROUPS:
+    tilts = int(min(_TILTS_AN_EFFORT * effort, _MOST_TILTS))
+    if not tilts or len(groups.columns) > _MOST_GROUPS:
         return members
     rows, leaves = rows.at_most(_MOST_DRAWS // 3, rng), rows.schema.leaves
     start, present = LinkedMixture(leaves, members), rows.distinct.take(rows.tally[0])
@@ -62,4 +64,4 @@ def repair(
         trained = np.average(model.engine.scan(judges), weights=sample.tally[1])
         return float(trained + model.engine.scan(own_rows).mean())
 
-    return descend(start, pulls_on, tilted, score, marginals, _TILTS, _CLOSE).members
+    return descend(start, pulls_on, tilted, score, marginals, tilts, _CLOSE).members

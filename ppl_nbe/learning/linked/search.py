@@ -155,7 +155,7 @@ class Search:
             plain = self._plain_at(chosen.plain_share, rows)
             graph, weights = Graph.without_links(np.diff(rows.bounds)), plain.weights
             members.append(Member(graph, weights * chosen.plain_share, plain.tables.probabilities))
-        return repair(members, rows, marginals, self._leads.steps, self._rng)
+        return repair(members, rows, marginals, self._leads.steps, self._effort, self._rng)
 
     def _learn_plain(self, refit: bool, most: int) -> Components:
         """With more rows, averaging adds less, and so takes less of the effort."""
