@@ -29,6 +29,15 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def inlined(function: Function) -> Function:
+    """A `kernel` that is compiled into each caller, so that the caller always rounds alike.
+
+    Otherwise a caller that was just compiled calls the kernel itself, and one read from disk calls
+    a copy that was optimised twice, and may add in another order.
+    """
+    return _compile(function, forceinline=True)
+
+
 def allocation_free(function: Function) -> Function:
     """A `kernel` that neither makes nor returns an array, and so need not count references.
 

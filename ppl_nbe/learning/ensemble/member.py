@@ -22,7 +22,7 @@ from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.kernels.counts import TASK_ROWS, accumulate, add_slot_counts, training_tables
 from ppl_nbe.mixture.kernels.sparse import SparseRows
 from ppl_nbe.mixture.leaves.tables import smooth
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import inlined, kernel
 
 _HELD_SHARE = 0.2
 _MOST_HELD = 200_000
@@ -221,7 +221,7 @@ def _expect(
     return counts, total
 
 
-@kernel
+@inlined
 def _maximize(
     counts: np.ndarray, bounds: np.ndarray, toward: np.ndarray, strengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

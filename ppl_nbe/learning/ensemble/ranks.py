@@ -6,7 +6,7 @@ numbers, and the marginal itself is the one with mean 0 and variance 1.
 
 import numpy as np
 
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import inlined
 from ppl_nbe.runtime.simd import aligned_like, exp, load, store
 
 
@@ -23,7 +23,7 @@ def rank_scores(overall: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return scores
 
 
-@kernel
+@inlined
 def rank_moments(counts: np.ndarray, spans: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """(3, spans, components): the rows, their mean score, and their summed squared distance."""
     moments = np.zeros((3, len(spans), counts.shape[1]))
@@ -40,7 +40,7 @@ def rank_moments(counts: np.ndarray, spans: np.ndarray, scores: np.ndarray) -> n
     return moments
 
 
-@kernel
+@inlined
 def bell_curves(
     overall: np.ndarray,
     spans: np.ndarray,
@@ -84,7 +84,7 @@ def bell_curves(
             _rescale(curves, masses)
 
 
-@kernel
+@inlined
 def _rescale(curves: np.ndarray, masses: np.ndarray) -> None:
     scales = np.zeros(len(masses))
     for cell in range(len(curves)):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_nbe.mixture.leaves.tables import smooth
-from ppl_nbe.runtime.jit import allocation_free, kernel
+from ppl_nbe.runtime.jit import folded, inlined
 from ppl_nbe.runtime.simd import aligned_like, load, store, total
 
 Targets = tuple[np.ndarray, ...]
@@ -53,7 +53,7 @@ class Smoothing(NamedTuple):
         return Smoothing(tune(self.strengths, targets, bounds, firsts, seen, held, pooling))
 
 
-@kernel
+@inlined
 def mixed(targets: Targets, offsets: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """The targets' average, weighted for each variable by its strengths. The last is the widest."""
     shape: tuple[int, ...] = targets[-1].shape
@@ -71,7 +71,7 @@ def mixed(targets: Targets, offsets: np.ndarray, strengths: np.ndarray) -> np.nd
     return result
 
 
-@kernel
+@inlined
 def tune(
     before: np.ndarray,
     targets: Targets,
@@ -106,7 +106,7 @@ def tune(
     return strengths
 
 
-@allocation_free
+@folded
 def _held_cells(
     bounds: np.ndarray, seen: np.ndarray, held: np.ndarray, totals: np.ndarray, places: np.ndarray
 ) -> int:
@@ -131,7 +131,7 @@ def _held_cells(
     return int(np.int64(count))
 
 
-@kernel
+@inlined
 def _settle(
     cells: np.ndarray,
     count: int,

@@ -14,7 +14,7 @@ from ppl_nbe.learning.ensemble.ranks import bell_curves, rank_moments, rank_scor
 from ppl_nbe.learning.training_set import TrainingSet
 from ppl_nbe.mixture.components import Components
 from ppl_nbe.mixture.leaves.tables import smooth
-from ppl_nbe.runtime.jit import kernel
+from ppl_nbe.runtime.jit import inlined
 from ppl_nbe.runtime.simd import aligned_like, load, store
 
 _MOST_COOCCURRING = 64  # The work grows with the square of a column's states.
@@ -72,7 +72,7 @@ class Marginals(NamedTuple):
         return 0.002 * math.sqrt(self.width)
 
 
-@kernel
+@inlined
 def targets_of(
     counts: np.ndarray, totals: np.ndarray, marginals: Marginals
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -81,7 +81,7 @@ def targets_of(
     return marginals.probabilities, regressed(counts, totals, marginals), neighbours
 
 
-@kernel
+@inlined
 def regressed(counts: np.ndarray, totals: np.ndarray, marginals: Marginals) -> np.ndarray:
     """Each component as the others predict it.
 
@@ -115,7 +115,7 @@ def regressed(counts: np.ndarray, totals: np.ndarray, marginals: Marginals) -> n
     return smooth(own, bounds, own, np.zeros(len(bounds)))
 
 
-@kernel
+@inlined
 def as_others_predict(gaps: np.ndarray, variances: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Each component's column of `gaps` as a weighted sum of the others', by ridge regression.
 
@@ -147,7 +147,7 @@ def as_others_predict(gaps: np.ndarray, variances: np.ndarray, rows: np.ndarray)
     return predicted
 
 
-@kernel
+@inlined
 def _ridge_inverse(gram: np.ndarray, ridge: float) -> np.ndarray:
     """(gram + ridge I)⁻¹ in place of a float32 `gram`, by Gauss-Jordan elimination.
 
@@ -175,7 +175,7 @@ def _ridge_inverse(gram: np.ndarray, ridge: float) -> np.ndarray:
     return gram
 
 
-@kernel
+@inlined
 def _variances(rows: np.ndarray, scatter: np.ndarray) -> np.ndarray:
     """Each component's predictive variance, pulled toward that of the usual component."""
     variances = np.empty(rows.shape)
@@ -191,7 +191,7 @@ def _variances(rows: np.ndarray, scatter: np.ndarray) -> np.ndarray:
     return variances
 
 
-@kernel
+@inlined
 def cooccurring(counts: np.ndarray, bounds: np.ndarray, marginals: np.ndarray) -> np.ndarray:
     """(slots, components): the states that tend to share a component with those it has seen.
 
